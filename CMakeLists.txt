@@ -18,7 +18,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow>")
+# Of Highway's instruction sets, AVX-512, AVX2 and the baseline are enough.
+set(unused_instruction_sets "HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2")
 if(LIBLINEAR_GPU_SANITIZE)
+  # The sanitizers see only code that runs.
+  file(STRINGS /proc/cpuinfo avx512 REGEX avx512vl LIMIT_COUNT 1)
+  if(NOT avx512)
+    string(APPEND unused_instruction_sets "|HWY_AVX3")
+  endif()
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()

@@ -2,7 +2,14 @@
 
 add_library(lgpu_core STATIC core/buffer.cpp core/threads.cpp)
 target_include_directories(lgpu_core PUBLIC .)
-target_link_libraries(lgpu_core PUBLIC OpenMP::OpenMP_CXX fmt::fmt-header-only)
+target_link_libraries(lgpu_core PUBLIC OpenMP::OpenMP_CXX)
+if(fmt_VERSION MATCHES "^9\\.")
+  target_sources(lgpu_core PRIVATE core/fmt.cpp)
+  target_include_directories(lgpu_core SYSTEM PUBLIC
+                             $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  target_link_libraries(lgpu_core PUBLIC fmt::fmt-header-only)
+endif()
 
 add_library(lgpu_data STATIC data/census.cpp data/column_map.cpp data/model.cpp data/pack.cpp data/pack_sparse.cpp
                              data/row_source.cpp)
@@ -19,9 +26,9 @@ target_include_directories(lgpu_backend SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_link_libraries(lgpu_backend PUBLIC lgpu_data)
 # Without these, selects and square roots keep loops from being vectorised. Results do not change.
 target_compile_options(lgpu_backend PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
-# AVX-512, AVX2 and the baseline are enough. Highway's assertions would need its library at run time.
+# Highway's assertions would need its library at run time.
 set_source_files_properties(backend/cpu/kernels.cpp PROPERTIES COMPILE_DEFINITIONS
-                            "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2);HWY_IS_DEBUG_BUILD=0")
+                            "HWY_DISABLED_TARGETS=(${unused_instruction_sets});HWY_IS_DEBUG_BUILD=0")
 
 add_library(lgpu_optim STATIC optim/gpu_module.cpp optim/placement.cpp optim/tron.cpp optim/trust_region.cpp)
 target_link_libraries(lgpu_optim PUBLIC lgpu_backend ${CMAKE_DL_LIBS})

@@ -3,9 +3,18 @@ include(Catch)
 # Catch2 2 cannot skip at run time, so a test that lacks its data or a GPU prints this (see support/skip.h).
 set(skip_marker "TEST SKIPPED:")
 
-add_library(lgpu_test_support STATIC support/main.cpp support/matrices.cpp)
+# Tests take longer to compile than to run. With this definition, an exception in a CHECK ends its whole case.
+add_compile_definitions(CATCH_CONFIG_FAST_COMPILE)
+add_compile_options($<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:C,CXX>>:-O1>)
+
+add_library(lgpu_test_support STATIC support/matrices.cpp)
 target_include_directories(lgpu_test_support PUBLIC .)
 target_link_libraries(lgpu_test_support PUBLIC Catch2::Catch2 lgpu_data)
+if(TARGET Catch2::Catch2WithMain)
+  target_link_libraries(lgpu_test_support PUBLIC Catch2::Catch2WithMain)
+else()
+  target_sources(lgpu_test_support PRIVATE support/main.cpp)
+endif()
 
 # lgpu_add_tests(NAME SOURCES ... LIBRARIES ...): one program, with a ctest entry for each of its cases.
 function(lgpu_add_tests name)
