@@ -1,5 +1,5 @@
-// The compiled part of fmt 9. Its shared library would be one more for liblinear.so to load, and its header-only
-// form costs seconds in every file that formats anything.
+// The compiled part of fmt 9. Its shared library would be one more for liblinear.so to load, and its
+// header-only form costs seconds in every file that formats anything.
 
 #include <fmt/format-inl.h>
 

@@ -165,6 +165,11 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   return call(__func__, [&] {
     const bool uploads = kind == cudaMemcpyHostToDevice;
     machine().require_on_device(uploads ? to : from, bytes, 1);
+    if (kind == cudaMemcpyDeviceToDevice) {
+      machine().require_on_device(to, bytes, 1);
+      machine().enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+      return;
+    }
     require(is_pinned(uploads ? from : to, bytes), "a copy of pageable memory may block");
     machine().enqueue(stream, [=] { std::memcpy(to, from, bytes); });
     Counters& counters = machine().counters;

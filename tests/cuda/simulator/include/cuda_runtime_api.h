@@ -18,7 +18,7 @@ enum cudaError_t {
   cudaErrorIllegalAddress = 700,
   cudaErrorUnknown = 999,
 };
-enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2 };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2, cudaMemcpyDeviceToDevice = 3 };
 enum cudaDataType { CUDA_R_32F = 0, CUDA_R_64F = 1 };
 
 using cudaStream_t = struct CUstream_st*;
