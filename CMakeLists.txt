@@ -34,8 +34,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
 
 add_subdirectory(src)
-add_subdirectory(liblinear_gpu)
 add_subdirectory(cuda)
+add_subdirectory(liblinear_gpu)
 
 # The target `products` builds the folders above, and so leaves out the tests.
 add_custom_target(products)

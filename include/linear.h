@@ -1,11 +1,14 @@
-/* LIBLINEAR's C API, with the struct layouts of LIBLINEAR 2.50 (liblinear.so.6). See docs/c-api.md. */
+/* LIBLINEAR's C API. See docs/c-api.md. */
 
 #ifndef LIBLINEAR_GPU_LINEAR_H
 #define LIBLINEAR_GPU_LINEAR_H
 
 #include <stdbool.h>
 
+/* The structs' layouts follow from these two, so they must match the library. Each library comes with a copy
+ * of this header in which they do. */
 #define LIBLINEAR_VERSION 250
+#define LIBLINEAR_MULTICORE_LAYOUT 0
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,21 +42,32 @@ enum {
   L2R_L2LOSS_SVR = 11,
   L2R_L2LOSS_SVR_DUAL = 12,
   L2R_L1LOSS_SVR_DUAL = 13,
+#if LIBLINEAR_VERSION >= 240
   ONECLASS_SVM = 21
+#endif
 };
 
 struct parameter {
   int solver_type;
   double eps; /* stopping tolerance */
   double C;
+#if LIBLINEAR_MULTICORE_LAYOUT
+  int nr_thread; /* if not positive, as many as there are cores */
+#endif
   int nr_weight; /* C is multiplied by weight[i] for the class weight_label[i] */
   int* weight_label;
   double* weight;
-  double p;            /* regression: errors up to p cost nothing */
-  double nu;           /* ONECLASS_SVM only */
-  double* init_sol;    /* weights to start from, laid out as the model's; or NULL */
+  double p; /* regression: errors up to p cost nothing */
+#if LIBLINEAR_VERSION >= 240
+  double nu; /* ONECLASS_SVM only */
+#endif
+  double* init_sol; /* weights to start from, laid out as the model's; or NULL */
+#if LIBLINEAR_VERSION >= 240
   int regularize_bias; /* normally 1 */
-  bool w_recalc;       /* dual solvers: exact zeros for features that no support vector has */
+#endif
+#if LIBLINEAR_VERSION >= 248
+  bool w_recalc; /* dual solvers: exact zeros for features that no support vector has */
+#endif
 };
 
 /* The struct, w and label are three blocks from malloc. Callers may also build a model themselves. */
@@ -64,7 +78,9 @@ struct model {
   double* w;              /* w[(index - 1) * columns + column]; see docs/c-api.md */
   int* label;             /* NULL for regression and one-class models */
   double bias;
+#if LIBLINEAR_VERSION >= 240
   double rho; /* ONECLASS_SVM only */
+#endif
 };
 
 /* NULL if train() accepts these options; else the reason, which must not be freed. */
@@ -89,10 +105,12 @@ void get_labels(const struct model* model_, int* label);
 /* feat_idx counts from 1 and label_idx from 0; out of range, the result is 0. */
 double get_decfun_coef(const struct model* model_, int feat_idx, int label_idx);
 double get_decfun_bias(const struct model* model_, int label_idx);
-double get_decfun_rho(const struct model* model_);
 int check_probability_model(const struct model* model_);
 int check_regression_model(const struct model* model_);
+#if LIBLINEAR_VERSION >= 240
 int check_oneclass_model(const struct model* model_);
+double get_decfun_rho(const struct model* model_);
+#endif
 
 /* Each sets the pointers that it frees to NULL. */
 void free_model_content(struct model* model_ptr);          /* w and label */

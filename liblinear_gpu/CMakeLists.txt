@@ -1,16 +1,11 @@
 # What users link and run.
 
 # The parts of the C API that every struct layout shares.
-add_library(lgpu_capi STATIC capi/boundary.cpp capi/node_rows.cpp)
+add_library(lgpu_capi STATIC capi/boundary.cpp capi/calls.cpp capi/node_rows.cpp)
 target_include_directories(lgpu_capi PUBLIC . ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(lgpu_capi PUBLIC lgpu_io)
+target_link_libraries(lgpu_capi PUBLIC lgpu_io lgpu_linear lgpu_predict)
 
-set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/capi/linear.map)
-add_library(linear SHARED capi/linear.cpp)
-target_include_directories(linear PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(linear PRIVATE lgpu_capi lgpu_linear lgpu_predict)
-target_link_options(linear PRIVATE LINKER:--version-script=${version_script} LINKER:--as-needed)
-set_target_properties(linear PROPERTIES SOVERSION 6 LINK_DEPENDS ${version_script})
+include(libraries.cmake)
 
 add_library(lgpu_cli STATIC cli/arguments.cpp cli/console.cpp cli/program.cpp)
 target_include_directories(lgpu_cli PUBLIC .)

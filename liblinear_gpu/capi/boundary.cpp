@@ -10,6 +10,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "core/guest.h"
 
 namespace lgpu::capi {
 namespace {
@@ -22,6 +23,8 @@ void print_to_stdout(const char* text) {
 std::atomic<void (*)(const char*)> print_function = print_to_stdout;
 
 void print(const char* text) { print_function.load()(text); }
+
+std::string warning_line(std::string_view message) { return fmt::format("WARNING: {}\n", message); }
 
 // It allocates nothing, since it also reports that memory ran out.
 void print_error(const char* reason) {
@@ -38,17 +41,14 @@ void set_print_function(void (*print)(const char*)) {
 
 void PrintingObserver::log(std::string_view text) { print(std::string(text).c_str()); }
 
-void PrintingObserver::warn(std::string_view message) {
-  const std::string line = fmt::format("WARNING: {}\n", message);
-  // LIBLINEAR sends this one warning past the callback, so that callers who silence the log still get it.
-  if (message.ends_with("specified in weight is not found")) {
-    std::fputs(line.c_str(), stderr);
-  } else {
-    print(line.c_str());
-  }
+void PrintingObserver::warn(std::string_view message) { print(warning_line(message).c_str()); }
+
+void PrintingObserver::warn_about_option(std::string_view message) {
+  std::fputs(warning_line(message).c_str(), stderr);
 }
 
 bool guarded(FunctionRef<void()> body) noexcept {
+  const Guest guest;
   try {
     body();
     return true;

@@ -16,9 +16,10 @@ class PrintingObserver final : public Observer {
  public:
   void log(std::string_view text) override;
   void warn(std::string_view message) override;
+  void warn_about_option(std::string_view message) override;
 };
 
-// Runs `body` and says whether it succeeded. What it throws is printed as "ERROR: ...".
+// Runs `body` as a Guest and says whether it succeeded. What it throws is printed as "ERROR: ...".
 bool guarded(FunctionRef<void()> body) noexcept;
 
 // Throws Error if the caller's argument or field `name` is null.

@@ -3,28 +3,34 @@
 // Conversions between the engine's types and `parameter` and `model`, the two structs whose layouts differ
 // between releases of LIBLINEAR.
 
+#include <linear.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
 #include <new>
 
+#include "core/error.h"
 #include "data/model.h"
-#include "linear.h"
 #include "linear/options.h"
 
 namespace lgpu::capi {
 
-// Programs built against LIBLINEAR 2.48 to 2.50 rely on these.
+// Programs built against LIBLINEAR rely on these.
 #if __SIZEOF_POINTER__ == 8
 static_assert(sizeof(feature_node) == 16 && offsetof(feature_node, value) == 8);
 static_assert(sizeof(problem) == 32 && offsetof(problem, y) == 8 && offsetof(problem, bias) == 24);
-static_assert(sizeof(parameter) == 80 && offsetof(parameter, nr_weight) == 24 &&
-              offsetof(parameter, p) == 48 && offsetof(parameter, nu) == 56 &&
-              offsetof(parameter, init_sol) == 64 && offsetof(parameter, regularize_bias) == 72 &&
-              offsetof(parameter, w_recalc) == 76);
-static_assert(sizeof(model) == 120 && offsetof(model, nr_class) == 80 && offsetof(model, w) == 88 &&
-              offsetof(model, label) == 96 && offsetof(model, bias) == 104 && offsetof(model, rho) == 112);
+static_assert(offsetof(parameter, nr_weight) == (LIBLINEAR_MULTICORE_LAYOUT ? 28 : 24) &&
+              offsetof(parameter, p) == 48);
+#if LIBLINEAR_VERSION >= 240
+static_assert(sizeof(parameter) == 80 && offsetof(parameter, nu) == 56 &&
+              offsetof(parameter, init_sol) == 64 && offsetof(parameter, regularize_bias) == 72);
+static_assert(sizeof(model) == 120 && offsetof(model, w) == 88 && offsetof(model, bias) == 104);
+#else
+static_assert(sizeof(parameter) == 64 && offsetof(parameter, init_sol) == 56);
+static_assert(sizeof(model) == 96 && offsetof(model, w) == 72 && offsetof(model, bias) == 88);
+#endif
 #endif
 
 // Why `param` cannot even be turned into TrainOptions, or nullptr.
@@ -32,7 +38,11 @@ inline const char* check_fields(const parameter& param) {
   if (param.nr_weight > 0 && (param.weight_label == nullptr || param.weight == nullptr)) {
     return "nr_weight > 0, but weight_label or weight is NULL";
   }
+#if LIBLINEAR_VERSION >= 240
   if (param.solver_type == ONECLASS_SVM && !(param.nu > 0 && param.nu <= 1)) return "nu <= 0 or nu > 1";
+#else
+  if (static_cast<Solver>(param.solver_type) == Solver::kOneClass) return "unknown solver type";
+#endif
   return nullptr;
 }
 
@@ -43,8 +53,15 @@ inline TrainOptions options_of(const parameter& param, double bias) {
   options.cost = param.C;
   options.insensitivity = param.p;
   options.bias = bias;
+#if LIBLINEAR_VERSION >= 240
   options.regularize_bias = param.regularize_bias != 0;
+#endif
+#if LIBLINEAR_VERSION >= 248
   options.exact_zeros = param.w_recalc;
+#endif
+#if LIBLINEAR_MULTICORE_LAYOUT
+  options.threads = std::max(param.nr_thread, 0);
+#endif
   for (int i = 0; i < param.nr_weight; ++i) {
     options.class_weights.push_back({param.weight_label[i], param.weight[i]});
   }
@@ -54,14 +71,23 @@ inline TrainOptions options_of(const parameter& param, double bias) {
 
 inline ModelView view_of(const model& source) {
   const auto solver = static_cast<Solver>(source.param.solver_type);
-  const double rho = solver == Solver::kOneClass ? source.rho : 0;
-  return {{solver, source.nr_class, source.nr_feature, source.bias, rho}, source.label, source.w};
+  ModelView view{{solver, source.nr_class, source.nr_feature, source.bias}, source.label, source.w};
+#if LIBLINEAR_VERSION >= 240
+  if (solver == Solver::kOneClass) view.rho = source.rho;
+#endif
+  return view;
 }
 
 // A model that the caller owns, as three blocks from malloc.
 inline model* hand_over(Model source, const parameter& param) {
   std::unique_ptr<model, FreeBlock> result(static_cast<model*>(std::calloc(1, sizeof(model))));
   if (!result) throw std::bad_alloc();
+#if LIBLINEAR_VERSION >= 240
+  result->rho = source.rho;
+#else
+  if (source.solver == Solver::kOneClass)
+    throw Error("LIBLINEAR 2.30's structs cannot hold a one-class model");
+#endif
   if (has_labels(source.solver)) {
     result->label = static_cast<int*>(std::malloc(source.labels.size() * sizeof(int)));
     if (result->label == nullptr) throw std::bad_alloc();
@@ -73,7 +99,6 @@ inline model* hand_over(Model source, const parameter& param) {
   result->nr_feature = source.features;
   result->w = source.weights.release();
   result->bias = source.bias;
-  result->rho = source.rho;
   return result.release();
 }
 

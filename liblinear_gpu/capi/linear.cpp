@@ -1,22 +1,16 @@
-// The functions of linear.h. What depends on the structs' layout is in layout.h.
+// The functions of linear.h. This file is compiled once for each layout of the structs, so it only converts
+// (layout.h) and hands on (calls.h).
 
 #pragma GCC visibility push(default)
-#include "linear.h"
+#include <linear.h>
 #pragma GCC visibility pop
 
-#include <array>
-#include <cmath>
 #include <cstdio>
-#include <vector>
+#include <utility>
 
 #include "capi/boundary.h"
+#include "capi/calls.h"
 #include "capi/layout.h"
-#include "capi/node_rows.h"
-#include "core/error.h"
-#include "core/threads.h"
-#include "io/model_file.h"
-#include "linear/predict.h"
-#include "linear/train.h"
 
 using lgpu::ModelView;
 using lgpu::Solver;
@@ -24,34 +18,12 @@ using namespace lgpu::capi;
 
 namespace {
 
-// The caller supplies the bias feature, so any index that has weights counts.
-double predict_nodes(const ModelView& view, const feature_node* nodes, double* decision_values) {
-  const std::size_t weight_rows = view.weight_rows();
-  const auto for_each_entry = [&](const auto& add) {
-    for (const feature_node* node = nodes; node->index != -1; ++node) {
-      const std::size_t weight_row = static_cast<std::size_t>(node->index) - 1;  // huge for an index below 1
-      if (weight_row < weight_rows) add(weight_row, node->value);
-    }
-  };
-  return lgpu::predict_entries(view, for_each_entry, decision_values);
-}
-
-// The weight in the decision function of class `label_index`, or 0 if there is no such class.
-double weight_for_class(const ModelView& view, std::size_t weight_row, int label_index) {
-  if (!has_labels(view.solver)) return view.weights[weight_row];
-  if (label_index < 0 || label_index >= view.classes) return 0;
-  if (view.outputs() == 1) return label_index == 0 ? view.weights[weight_row] : -view.weights[weight_row];
-  return view.weights[weight_row * view.outputs() + static_cast<std::size_t>(label_index)];
-}
-
-// Callers build and edit models themselves.
-void check_before_saving(const ModelView& view) {
-  if (solver_name(view.solver).empty()) throw lgpu::Error("unknown solver type");
-  if (view.classes < 1 || view.features < 0)
-    throw lgpu::Error("the model has nr_class < 1 or nr_feature < 0");
-  if (std::isnan(view.bias) || std::isnan(view.rho)) throw lgpu::Error("the model's bias or rho is NaN");
-  if (has_labels(view.solver)) require(view.labels, "the model's label");
-  if (view.weight_count() > 0) require(view.weights, "the model's w");
+// Throws Error unless the arguments can be read.
+lgpu::TrainOptions checked_options(const problem* prob, const parameter* param) {
+  require(prob, "the problem");
+  require(param, "the parameter");
+  if (const char* reason = check_fields(*param)) throw lgpu::Error(reason);
+  return options_of(*param, prob->bias);
 }
 
 template <class T>
@@ -74,58 +46,33 @@ const char* check_parameter(const problem* prob, const parameter* param) {
 model* train(const problem* prob, const parameter* param) {
   model* result = nullptr;
   guarded([&] {
-    require(prob, "the problem");
-    require(param, "the parameter");
-    if (const char* reason = check_fields(*param)) throw lgpu::Error(reason);
-    lgpu::TrainOptions options = options_of(*param, prob->bias);
-    options.device = lgpu::device_from_environment();
-    NodeRows rows(*prob);
-    PrintingObserver observer;
-    result = hand_over(lgpu::train(rows, {prob->y, rows.rows()}, options, observer), *param);
+    const lgpu::TrainOptions options = checked_options(prob, param);
+    result = hand_over(train_problem(*prob, options), *param);
   });
   return result;
 }
 
-double predict(const model* model_, const feature_node* x) {
-  const ModelView view = view_of(*model_);
-  std::array<double, 128> few;
-  if (view.outputs() <= few.size()) return predict_nodes(view, x, few.data());
-  double prediction = NAN;
-  guarded([&] { prediction = predict_nodes(view, x, std::vector<double>(view.outputs()).data()); });
-  return prediction;
-}
+double predict(const model* model_, const feature_node* x) { return predict_nodes(view_of(*model_), x); }
 
 double predict_values(const model* model_, const feature_node* x, double* dec_values) {
   return predict_nodes(view_of(*model_), x, dec_values);
 }
 
 double predict_probability(const model* model_, const feature_node* x, double* prob_estimates) {
-  const ModelView view = view_of(*model_);
-  if (!is_logistic(view.solver)) return 0;
-  const double label = predict_nodes(view, x, prob_estimates);
-  convert_to_probabilities(view, prob_estimates);
-  return label;
+  return predict_probabilities(view_of(*model_), x, prob_estimates);
 }
 
 int save_model(const char* model_file_name, const model* model_) {
   const bool saved = guarded([&] {
-    require(model_file_name, "the file name");
     require(model_, "the model");
-    const ModelView view = view_of(*model_);
-    check_before_saving(view);
-    lgpu::OutputFile file(model_file_name, lgpu::kCannotSaveModel);
-    PrintingObserver observer;
-    write_model(view, file, lgpu::resolve_threads(0), observer);
+    save(view_of(*model_), model_file_name);
   });
   return saved ? 0 : -1;
 }
 
 model* load_model(const char* model_file_name) {
   model* result = nullptr;
-  guarded([&] {
-    require(model_file_name, "the file name");
-    result = hand_over(lgpu::read_model(model_file_name, lgpu::resolve_threads(0)), parameter{});
-  });
+  guarded([&] { result = hand_over(load(model_file_name), parameter{}); });
   return result;
 }
 
@@ -152,6 +99,9 @@ double get_decfun_bias(const model* model_, int label_idx) {
   return view.bias * weight_for_class(view, static_cast<std::size_t>(view.features), label_idx);
 }
 
+#if LIBLINEAR_VERSION >= 240
+int check_oneclass_model(const model* model_) { return view_of(*model_).solver == Solver::kOneClass ? 1 : 0; }
+
 double get_decfun_rho(const model* model_) {
   const ModelView view = view_of(*model_);
   if (view.solver != Solver::kOneClass) {
@@ -159,12 +109,11 @@ double get_decfun_rho(const model* model_) {
   }
   return view.rho;
 }
+#endif
 
 int check_probability_model(const model* model_) { return is_logistic(view_of(*model_).solver) ? 1 : 0; }
 
 int check_regression_model(const model* model_) { return is_regression(view_of(*model_).solver) ? 1 : 0; }
-
-int check_oneclass_model(const model* model_) { return view_of(*model_).solver == Solver::kOneClass ? 1 : 0; }
 
 void free_model_content(model* model_ptr) {
   if (model_ptr == nullptr) return;

@@ -21,7 +21,7 @@ std::vector<double> class_costs(const Classes& classes, const TrainOptions& opti
   for (const ClassWeight& given : options.class_weights) {
     const auto found = std::find(classes.labels.begin(), classes.labels.end(), given.label);
     if (found == classes.labels.end()) {
-      observer.warn(fmt::format("class label {} specified in weight is not found", given.label));
+      observer.warn_about_option(fmt::format("class label {} specified in weight is not found", given.label));
     } else {
       costs[found - classes.labels.begin()] *= given.weight;
     }

@@ -1,0 +1,87 @@
+#include "capi/calls.h"
+
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "capi/boundary.h"
+#include "capi/node_rows.h"
+#include "core/error.h"
+#include "core/threads.h"
+#include "io/model_file.h"
+#include "linear/predict.h"
+#include "linear/train.h"
+
+namespace lgpu::capi {
+namespace {
+
+// linear.h has no fields for these.
+TrainOptions with_environment(TrainOptions options) {
+  options.device = device_from_environment();
+  return options;
+}
+
+// Callers build and edit models themselves.
+void check_before_saving(const ModelView& view) {
+  if (solver_name(view.solver).empty()) throw Error("unknown solver type");
+  if (view.classes < 1 || view.features < 0) throw Error("the model has nr_class < 1 or nr_feature < 0");
+  if (std::isnan(view.bias) || std::isnan(view.rho)) throw Error("the model's bias or rho is NaN");
+  if (has_labels(view.solver)) require(view.labels, "the model's label");
+  if (view.weight_count() > 0) require(view.weights, "the model's w");
+}
+
+}  // namespace
+
+Model train_problem(const problem& source, const TrainOptions& options) {
+  NodeRows rows(source);
+  PrintingObserver observer;
+  return train(rows, {source.y, rows.rows()}, with_environment(options), observer);
+}
+
+double predict_nodes(const ModelView& view, const feature_node* nodes, double* decision_values) {
+  const std::size_t weight_rows = view.weight_rows();
+  const auto for_each_entry = [&](const auto& add) {
+    for (const feature_node* node = nodes; node->index != -1; ++node) {
+      const std::size_t weight_row = static_cast<std::size_t>(node->index) - 1;  // huge for an index below 1
+      if (weight_row < weight_rows) add(weight_row, node->value);
+    }
+  };
+  return predict_entries(view, for_each_entry, decision_values);
+}
+
+double predict_nodes(const ModelView& view, const feature_node* nodes) {
+  std::array<double, 128> few;
+  if (view.outputs() <= few.size()) return predict_nodes(view, nodes, few.data());
+  double prediction = NAN;
+  guarded([&] { prediction = predict_nodes(view, nodes, std::vector<double>(view.outputs()).data()); });
+  return prediction;
+}
+
+double predict_probabilities(const ModelView& view, const feature_node* nodes, double* probabilities) {
+  if (!is_logistic(view.solver)) return 0;
+  const double label = predict_nodes(view, nodes, probabilities);
+  convert_to_probabilities(view, probabilities);
+  return label;
+}
+
+double weight_for_class(const ModelView& view, std::size_t weight_row, int label_index) {
+  if (!has_labels(view.solver)) return view.weights[weight_row];
+  if (label_index < 0 || label_index >= view.classes) return 0;
+  if (view.outputs() == 1) return label_index == 0 ? view.weights[weight_row] : -view.weights[weight_row];
+  return view.weights[weight_row * view.outputs() + static_cast<std::size_t>(label_index)];
+}
+
+void save(const ModelView& view, const char* path) {
+  require(path, "the file name");
+  check_before_saving(view);
+  OutputFile file(path, kCannotSaveModel);
+  PrintingObserver observer;
+  write_model(view, file, resolve_threads(0), observer);
+}
+
+Model load(const char* path) {
+  require(path, "the file name");
+  return read_model(path, resolve_threads(0));
+}
+
+}  // namespace lgpu::capi
