@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backend/row_table.h"
 #include "cuda/cuda_executor.h"
 #include "cuda/device_matrix.h"
 #include "cuda/row_steps.h"
@@ -51,20 +52,26 @@ template <class T>
 class BlockRows {
  public:
   BlockRows(const Job& job, const Block& block, Stream& stream, T* work)
-      : labels_(block.rows.size()), memory_(stream.zeros<T>(4 * job.width * block.row_stride())) {
-    const std::span labels = job.labels.subspan(block.rows.first, block.rows.size());
-    const std::vector<T> rounded(labels.begin(), labels.end());
-    stream.upload(labels_.data(), rounded.data(), rounded.size() * sizeof(T));
+      : memory_(stream.zeros<T>(4 * job.width * block.row_stride())) {
+    const RowTable<T> table(job, block.rows);
+    const auto copy = [&]<class U>(const Buffer<U>& from, DeviceArray<U>& to) {
+      to = DeviceArray<U>(from.size());
+      stream.upload(to.data(), from.data(), from.size() * sizeof(U));
+      return to.data();
+    };
+    const RowFacts<T> facts{copy(table.labels, labels_), copy(table.weights, weights_),
+                            copy(table.folds, folds_)};
     const auto part = [&](std::size_t number) {
       return memory_.data() + number * job.width * block.row_stride();
     };
-    vectors_ = {block.row_stride(), labels_.data(), part(0), part(1), part(2), part(3), work};
+    vectors_ = {block.row_stride(), facts, part(0), part(1), part(2), part(3), work};
   }
 
   const RowVectors<T>& vectors() const { return vectors_; }
 
  private:
-  DeviceArray<T> labels_;
+  DeviceArray<T> labels_, weights_;
+  DeviceArray<std::int32_t> folds_;
   DeviceArray<T> memory_;
   RowVectors<T> vectors_;
 };

@@ -10,11 +10,11 @@
 
 namespace lgpu::gpu {
 
-// Where a block's values by row are. All but the labels are one vector for each problem, `stride` apart.
+// Where a block's values by row are. The rest are one vector for each problem, `stride` apart.
 template <class T>
 struct RowVectors {
   std::size_t stride;
-  const T* labels;
+  RowFacts<T> facts;
   T *scores, *curvatures;  // at the accepted point
   T* trial_scores;
   T* changes;  // of the scores along the step
@@ -23,10 +23,11 @@ struct RowVectors {
 
 template <class T>
 struct LossAt {
-  T score, label;
+  std::size_t row;
+  T score;
   template <class Loss>
   LGPU_PORTABLE LossTerms<T> operator()(const Loss& loss) const {
-    return loss(score, label);
+    return loss(row, score);
   }
 };
 
@@ -39,7 +40,7 @@ struct RowSlot {
   LGPU_PORTABLE RowSlot(const ProblemState& state, const RowVectors<T>& all, std::size_t slot)
       : problem(state.problem),
         v{all.stride,
-          all.labels,
+          all.facts,
           all.scores + slot * all.stride,
           all.curvatures + slot * all.stride,
           all.trial_scores + slot * all.stride,
@@ -47,7 +48,7 @@ struct RowSlot {
           all.work + slot * all.stride} {}
 
   LGPU_PORTABLE LossTerms<T> loss(std::size_t i, T score) const {
-    return with_loss<T>(problem, LossAt<T>{score, v.labels[i]});
+    return with_loss<T>(problem, v.facts, LossAt<T>{i, score});
   }
 };
 

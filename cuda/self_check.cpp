@@ -140,8 +140,8 @@ void compare(const Dataset& data, std::size_t width) {
 void check_against_cpu(Precision precision, std::size_t width) {
   TinyRows rows;
   const auto check = precision == Precision::kSingle ? compare<float> : compare<double>;
-  check(pack_dense(rows, precision, 1), width);
-  check(pack_sparse(rows, survey(rows), precision, 1), width);
+  for (const auto begin : {begin_dense, begin_sparse})
+    check(std::move(*begin(rows, survey(rows), {precision})).finish(), width);
 }
 
 }  // namespace lgpu::gpu

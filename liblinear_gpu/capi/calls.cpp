@@ -18,6 +18,7 @@ namespace {
 // linear.h has no fields for these.
 TrainOptions with_environment(TrainOptions options) {
   options.device = device_from_environment();
+  options.gpus.memory = gpu_memory_from_environment();
   return options;
 }
 

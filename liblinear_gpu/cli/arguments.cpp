@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/threads.h"
 #include "io/messages.h"
@@ -27,7 +28,15 @@ std::string spacing_hint(std::string_view name) {
 
 }  // namespace
 
+Option::Option(std::string_view word, std::span<char* const>& rest) : name_(word), rest_(rest) {
+  const std::size_t equals = word.find('=');
+  if (!word.starts_with("--") || equals == std::string_view::npos) return;
+  name_ = word.substr(0, equals);
+  attached_ = word.substr(equals + 1);
+}
+
 std::string_view Option::text() {
+  if (attached_) return std::exchange(attached_, std::nullopt).value_or("");
   if (rest_.empty()) throw UsageError(fmt::format("option {} needs a value", name_));
   return take_word(rest_);
 }
@@ -51,7 +60,7 @@ CommandLine parse_command_line(std::span<char* const> words, std::size_t least_f
   CommandLine line;
   std::optional<Device> device;
   int threads = 0;
-  constexpr std::string_view kDeviceWithValue = "--device=";
+  std::optional<std::size_t> gpu_memory;
   if (std::find(words.begin(), words.end(), std::string_view("-")) != words.end()) {
     throw Error("'-' does not name a file: use /dev/stdin or /dev/stdout");
   }
@@ -61,8 +70,10 @@ CommandLine parse_command_line(std::span<char* const> words, std::size_t least_f
     if (option.name() == "--version") throw Request::kVersion;
     if (option.name() == "--device") {
       device = parse_device(option.text());
-    } else if (option.name().starts_with(kDeviceWithValue)) {
-      device = parse_device(option.name().substr(kDeviceWithValue.size()));
+    } else if (option.name() == "--gpu-memory") {
+      gpu_memory = parse_gpu_memory(option.text());
+    } else if (option.name() == "--gpus") {
+      line.gpus.numbers = parse_gpu_numbers(option.text());
     } else if (option.name() == "--zero-based") {
       line.reading.zero_based = true;
     } else if (option.letter() == 'q') {
@@ -75,6 +86,7 @@ CommandLine parse_command_line(std::span<char* const> words, std::size_t least_f
       throw UsageError(
           fmt::format("unknown option: {}", is_long ? option.name() : option.name().substr(0, 2)));
     }
+    if (option.has_unused_value()) throw UsageError(fmt::format("option {} takes no value", option.name()));
   }
 
   line.files.assign(words.begin(), words.end());
@@ -87,6 +99,7 @@ CommandLine parse_command_line(std::span<char* const> words, std::size_t least_f
   if (line.files.size() > most_files) throw UsageError("one file too many: " + quote(line.files[most_files]));
 
   line.device = device ? *device : device_from_environment();
+  line.gpus.memory = gpu_memory ? *gpu_memory : gpu_memory_from_environment();
   line.reading.threads = resolve_threads(threads);
   return line;
 }

@@ -28,10 +28,13 @@ enum class Request { kHelp, kVersion };
 // An option on the command line, with the means to take its value from the next word.
 class Option {
  public:
-  Option(std::string_view name, std::span<char* const>& rest) : name_(name), rest_(rest) {}
+  // A long option may carry its value, as in --device=cpu.
+  Option(std::string_view word, std::span<char* const>& rest);
 
   std::string_view name() const { return name_; }
   char letter() const { return name_.size() > 1 ? name_[1] : '\0'; }
+
+  bool has_unused_value() const { return attached_.has_value(); }
 
   std::string_view text();
   double number();  // finite
@@ -39,6 +42,7 @@ class Option {
 
  private:
   std::string_view name_;
+  std::optional<std::string_view> attached_;
   std::span<char* const>& rest_;
 };
 
@@ -46,6 +50,7 @@ class Option {
 struct CommandLine {
   bool quiet = false;
   Device device = Device::kAuto;
+  GpuOptions gpus;
   ReadOptions reading;  // its thread count is the program's
   std::vector<std::string> files;
 };
@@ -54,8 +59,12 @@ struct CommandLine {
 inline constexpr std::string_view kCommonUsage =
     "-q : quiet mode (only warnings and errors)\n"
     "-m threads : number of threads (default: OMP_NUM_THREADS, else every core)\n"
-    "--device auto|cpu|gpu : where to train; prediction uses the CPU (default: LIBLINEAR_GPU_DEVICE, else "
+    "--device auto|cpu|gpu|mix : where to train; prediction uses the CPU (default: LIBLINEAR_GPU_DEVICE, "
+    "else "
     "auto)\n"
+    "--gpu-memory size : the most to take on each GPU, as in 8G (default: LIBLINEAR_GPU_MEMORY, else what is "
+    "free)\n"
+    "--gpus list : the GPUs to train on, as in 0,1 (default: 0)\n"
     "--zero-based : the data's feature indices start at 0\n"
     "--help, --version\n";
 

@@ -84,6 +84,7 @@ TrainCommand parse_command(std::span<char* const> words) {
   });
   options.tolerance = tolerance.value_or(default_tolerance(options.solver));
   options.device = line.device;
+  options.gpus = line.gpus;
   options.threads = line.reading.threads;
   if (options.solver == Solver::kOneClass && !(nu > 0 && nu <= 1)) throw Error("nu <= 0 or nu > 1");
   if (const char* reason = check_options(options)) throw Error(reason);

@@ -3,6 +3,7 @@
 // The losses, written once for the CPU and the GPU. They have no branches or library calls, so that loops
 // over rows compile to SIMD code.
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -145,12 +146,52 @@ struct SquaredInsensitiveLoss {
   }
 };
 
-// Returns use(the problem's loss).
+// What the losses need to know of consecutive rows.
+template <class T>
+struct RowFacts {
+  const T* labels;
+  const T* weights;  // null if all are 1 and no row is held out
+  const std::int32_t* folds;
+
+  RowFacts from(std::size_t row) const {
+    return weights == nullptr ? RowFacts{labels + row, nullptr, nullptr}
+                              : RowFacts{labels + row, weights + row, folds + row};
+  }
+};
+
+// A loss on those rows.
+template <class T, class Loss, bool kWeighted>
+struct RowLoss {
+  Loss loss;
+  RowFacts<T> rows;
+  std::int32_t held_out_fold;
+
+  LGPU_PORTABLE LossTerms<T> operator()(std::size_t row, T score) const {
+    const LossTerms<T> terms = loss(score, rows.labels[row]);
+    if constexpr (kWeighted) {
+      const T given = rows.weights[row];
+      const T weight = rows.folds[row] == held_out_fold ? 0 : given;
+      return {weight * terms.value, weight * terms.slope, weight * terms.curvature};
+    } else {
+      return terms;
+    }
+  }
+};
+
+template <class T, class Loss, class Use>
+LGPU_PORTABLE auto with_weighting(const Problem& problem, const RowFacts<T>& rows, const Use& use) {
+  if (rows.weights == nullptr)
+    return use(RowLoss<T, Loss, false>{Loss(problem), rows, problem.held_out_fold});
+  return use(RowLoss<T, Loss, true>{Loss(problem), rows, problem.held_out_fold});
+}
+
+// Returns use(the problem's RowLoss).
 template <class T, class Use>
-LGPU_PORTABLE auto with_loss(const Problem& problem, const Use& use) {
-  if (problem.loss == LossKind::kLogistic) return use(LogisticLoss<T>(problem));
-  if (problem.loss == LossKind::kSquaredHinge) return use(SquaredHingeLoss<T>(problem));
-  return use(SquaredInsensitiveLoss<T>(problem));
+LGPU_PORTABLE auto with_loss(const Problem& problem, const RowFacts<T>& rows, const Use& use) {
+  if (problem.loss == LossKind::kLogistic) return with_weighting<T, LogisticLoss<T>>(problem, rows, use);
+  if (problem.loss == LossKind::kSquaredHinge)
+    return with_weighting<T, SquaredHingeLoss<T>>(problem, rows, use);
+  return with_weighting<T, SquaredInsensitiveLoss<T>>(problem, rows, use);
 }
 
 }  // namespace lgpu

@@ -9,15 +9,18 @@
 
 namespace lgpu {
 
+class Packing;
+
 enum class LossKind : std::int32_t { kLogistic, kSquaredHinge, kSquaredInsensitive };
 
-// One objective over a dataset's rows: |w|^2 / 2 + sum of cost * loss(w.x, label).
+// One objective over a dataset's rows: |w|^2 / 2 + sum of cost * the row's weight * loss(w.x, label).
 struct Problem {
   LossKind loss = LossKind::kLogistic;
   double positive_label = 0;  // classification: rows with this label are positive, all others negative
   double positive_cost = 1;   // regression uses this one for every row
   double negative_cost = 1;
-  double insensitivity = 0;  // regression: errors up to this cost nothing
+  double insensitivity = 0;         // regression: errors up to this cost nothing
+  std::int32_t held_out_fold = -1;  // rows in this one of Job::folds cost nothing
 };
 
 // Which problems of a batch a piece of work applies to. Each is a bit of ProblemState::phases.
@@ -92,6 +95,10 @@ struct Job {
   std::size_t width = 1;                  // problems in a batch
   std::uint32_t free_column = kNoColumn;  // a packed column whose weight goes unpenalised
   int threads = 1;
+  std::span<const double> row_weights = {};  // none negative; empty if all are 1
+  std::span<const std::int32_t> folds = {};  // each row's, from 0; may be empty
+  Packing* packing = nullptr;  // of `data`, on no fewer threads, if some shards may still have to be packed
+  double row_share = 1;        // if `data` is a sample of the rows that the problems have: its share of them
 
   // A batch's vectors of one weight a column lie one after another, this far apart, padded with zeros.
   std::size_t vector_stride() const { return round_up(data->columns() + 1, 2 * Dataset::kStrideUnit); }

@@ -1,8 +1,20 @@
 #pragma once
 
+#include <cstddef>
 #include <string_view>
 
 namespace lgpu {
+
+// Where a packed dataset was trained on, and at what cost.
+struct DeviceUse {
+  std::string_view device = "cpu";  // or "gpu", or "mix"; where the work ended, if a GPU failed
+  int gpus = 0;
+  double gpu_share = 0;            // of the values of X
+  std::size_t peak_gpu_bytes = 0;  // allocated on the fullest GPU; the libraries' own memory is not counted
+  double start_seconds = 0;        // starting CUDA, the self-check, allocating
+  double load_seconds = 0;         // packing, upload and the first pass, which overlap
+  double solve_seconds = 0;
+};
 
 // The engine's only way to speak. It is called on the thread that called the engine, and may throw to
 // cancel the job.
@@ -19,6 +31,8 @@ class Observer {
   virtual void warn_about_option(std::string_view message) { warn(message); }
   // How much of `stage` is done, from 0 to 1; negative when that cannot be known.
   virtual void progress(std::string_view /*stage*/, double /*fraction*/) {}
+  // When the Newton solver is done with a dataset. A second one follows if float32 was too coarse.
+  virtual void used(const DeviceUse& /*use*/) {}
 };
 
 }  // namespace lgpu

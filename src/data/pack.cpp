@@ -1,6 +1,8 @@
 #include "data/pack.h"
 
 #include <algorithm>
+#include <exception>
+#include <numeric>
 
 namespace lgpu {
 namespace {
@@ -29,20 +31,25 @@ double fill_dense_rows(const RowSource& source, Range rows, std::size_t stride, 
 }
 
 template <class T>
-void fill_dense(RowSource& source, Dataset& data, int threads) {
-  data.storage = Buffer<std::byte>(data.rows * data.stride * sizeof(T));
-  std::vector<double> squares(data.shards.size());
-  parallel_for(threads, data.shards.size(), [&](std::size_t s) {
-    Shard& shard = data.shards[s];
-    shard.rows = even_part(data.rows, data.shards.size(), s);
-    shard.entries = shard.rows.size() * data.columns();
-    T* values = reinterpret_cast<T*>(data.storage.data()) + shard.rows.first * data.stride;
+class DensePacking final : public Packing {
+ public:
+  DensePacking(RowSource& source, Dataset layout, int threads)
+      : Packing(std::move(layout), threads), source_(source) {
+    data_.storage = Buffer<std::byte>(data_.rows * data_.stride * sizeof(T));
+  }
+
+ private:
+  double fill(std::size_t number, std::size_t /*worker*/) override {
+    Shard& shard = data_.shards[number];
+    T* values = reinterpret_cast<T*>(data_.storage.data()) + shard.rows.first * data_.stride;
     shard.dense = values;
-    squares[s] = fill_dense_rows(source, shard.rows, data.stride, values);
-    source.release(shard.rows);
-  });
-  for (const double part : squares) data.sum_of_squares += part;
-}
+    const double squares = fill_dense_rows(source_, shard.rows, data_.stride, values);
+    source_.release(shard.rows);
+    return squares;
+  }
+
+  RowSource& source_;
+};
 
 }  // namespace
 
@@ -65,29 +72,74 @@ Survey survey(const RowSource& source) {
   return {found.entries * scale, found.sum_of_squares * scale};
 }
 
-Dataset pack_dense(RowSource& source, Precision precision, int threads) {
+Packing::Packing(Dataset layout, int threads)
+    : data_(std::move(layout)),
+      threads_(threads),
+      packed_(data_.shards.size()),
+      squares_(data_.shards.size()),
+      unpacked_(data_.shards.size()) {}
+
+void Packing::pack(std::size_t shard, std::size_t worker) {
+  if (packed_[shard] != 0) return;
+  squares_[shard] = fill(shard, worker);
+  packed_[shard] = 1;
+  if (--unpacked_ > 0) return;
+  free_scratch();
+  data_.sum_of_squares = std::accumulate(squares_.begin(), squares_.end(), 0.0);
+  data_.entries = 0;
+  for (const Shard& each : data_.shards) data_.entries += each.entries;
+}
+
+void Packing::pack_all() {
+  const std::size_t shards = data_.shards.size();
+  std::atomic<std::size_t> next = 0;
+  // Of several bad rows, the first is reported, whichever worker has come upon it.
+  std::vector<std::exception_ptr> failures(shards);
+  parallel_for(threads_, std::min<std::size_t>(threads_, unpacked_), [&](std::size_t worker) {
+    for (std::size_t shard = next++; shard < shards; shard = next++) {
+      try {
+        pack(shard, worker);
+      } catch (...) {
+        failures[shard] = std::current_exception();
+        next = shards;
+      }
+    }
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+Dataset Packing::finish() && {
+  pack_all();
+  return std::move(data_);
+}
+
+std::unique_ptr<Packing> begin_dense(RowSource& source, const Survey& survey, const PackOptions& options) {
   Dataset data;
-  data.precision = precision;
+  data.precision = options.precision;
   data.rows = source.rows();
   const std::size_t columns = source.columns();
   data.map.source_columns = data.map.packed_columns = data.map.first_folded = columns;
   data.entries = data.rows * columns;
+  data.sum_of_squares = survey.sum_of_squares;
   // Long rows are padded to whole 512-bit vectors; for short ones that would waste too much.
   data.stride = round_up(std::max<std::size_t>(columns, 1), Dataset::kStrideUnit * (columns > 128 ? 2 : 1));
-  const std::size_t shards = round_up(divide_up(data.rows * data.stride, kShardEntries), threads);
-  data.shards.resize(std::min(shards, data.rows));
-  if (precision == Precision::kSingle) {
-    fill_dense<float>(source, data, threads);
-  } else {
-    fill_dense<double>(source, data, threads);
+  const std::size_t shards = std::min(
+      round_up(divide_up(data.rows * data.stride, options.shard_entries), options.threads), data.rows);
+  for (std::size_t s = 0; s < shards; ++s) {
+    Shard& shard = data.shards.emplace_back();
+    shard.rows = even_part(data.rows, shards, s);
+    shard.entries = shard.rows.size() * columns;
   }
-  return data;
+  if (options.precision == Precision::kSingle)
+    return std::make_unique<DensePacking<float>>(source, std::move(data), options.threads);
+  return std::make_unique<DensePacking<double>>(source, std::move(data), options.threads);
 }
 
-Dataset pack(RowSource& source, const Survey& survey, Precision precision, int threads) {
+std::unique_ptr<Packing> begin_packing(RowSource& source, const Survey& survey, const PackOptions& options) {
   const double cells = static_cast<double>(source.rows()) * static_cast<double>(source.columns());
-  return survey.entries >= kDenseFrom * cells ? pack_dense(source, precision, threads)
-                                              : pack_sparse(source, survey, precision, threads);
+  return (survey.entries >= kDenseFrom * cells ? begin_dense : begin_sparse)(source, survey, options);
 }
 
 }  // namespace lgpu

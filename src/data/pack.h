@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <memory>
+#include <vector>
 
 #include "data/dataset.h"
 #include "data/row_source.h"
@@ -15,13 +18,52 @@ struct Survey {
 
 Survey survey(const RowSource& source);
 
-// Packs all rows, dense or sparse as the survey suggests, and releases them from the source.
-Dataset pack(RowSource& source, const Survey& survey, Precision precision, int threads);
+struct PackOptions {
+  Precision precision = Precision::kDouble;
+  int threads = 1;
+  // Shards hold about this many entries: enough to outweigh their overhead, few enough to balance threads.
+  std::size_t shard_entries = std::size_t{1} << 21;
+};
 
-Dataset pack_dense(RowSource& source, Precision precision, int threads);
-Dataset pack_sparse(RowSource& source, const Survey& survey, Precision precision, int threads);
+// A dataset whose shards are packed when they are first asked for, so that a GPU can take some while others
+// are still to come. Until a shard is packed, only its rows are known, and a bound on its entries. Until all
+// are, the dataset's totals are estimates.
+class Packing {
+ public:
+  virtual ~Packing() = default;
 
-// Shards hold about this many entries: enough to outweigh their overhead, few enough to balance threads.
-inline constexpr std::size_t kShardEntries = 1 << 21;
+  const Dataset& data() const { return data_; }
+
+  // Does nothing if the shard is packed. Calls may overlap if their shards differ, and their workers, which
+  // count up to PackOptions::threads.
+  void pack(std::size_t shard, std::size_t worker);
+  void pack_all();
+  Dataset finish() &&;
+
+ protected:
+  Packing(Dataset layout, int threads);
+
+  // Returns the sum of the shard's squared values.
+  virtual double fill(std::size_t shard, std::size_t worker) = 0;
+  virtual void free_scratch() {}
+
+  Dataset data_;
+
+ private:
+  int threads_;
+  std::vector<char> packed_;
+  std::vector<double> squares_;
+  std::atomic<std::size_t> unpacked_;
+};
+
+// Dense or sparse, as the survey suggests. Rows are released from the source as they are packed.
+std::unique_ptr<Packing> begin_packing(RowSource& source, const Survey& survey, const PackOptions& options);
+std::unique_ptr<Packing> begin_dense(RowSource& source, const Survey& survey, const PackOptions& options);
+std::unique_ptr<Packing> begin_sparse(RowSource& source, const Survey& survey, const PackOptions& options);
+
+// Packs all rows at once.
+inline Dataset pack(RowSource& source, const Survey& survey, Precision precision, int threads) {
+  return std::move(*begin_packing(source, survey, {precision, threads})).finish();
+}
 
 }  // namespace lgpu

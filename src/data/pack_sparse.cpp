@@ -12,13 +12,13 @@ namespace lgpu {
 namespace {
 
 // Cuts the rows into shards of equal work, the same number for each thread.
-std::vector<Shard> cut_shards(const Census& census, int threads) {
+std::vector<Shard> cut_shards(const Census& census, const PackOptions& options) {
   constexpr std::size_t kRowWork = 8;  // a row costs as much as this many entries
   const std::size_t rows = census.row_lengths.size();
   const std::size_t work = census.entries + kRowWork * rows;
-  const std::size_t wanted = round_up(
-      std::max(divide_up(census.entries, kShardEntries), divide_up(rows, Shard::kMaxSparseRows * 15 / 16)),
-      threads);
+  const std::size_t wanted = round_up(std::max(divide_up(census.entries, options.shard_entries),
+                                               divide_up(rows, Shard::kMaxSparseRows * 15 / 16)),
+                                      options.threads);
   std::vector<Shard> shards;
   std::size_t done = 0;
   for (std::size_t row = 0; row < rows;) {
@@ -74,7 +74,7 @@ std::size_t most_bytes(const Dataset& data) {
 
 // One thread's means of packing shard after shard.
 template <class T>
-class ShardPacker {
+class alignas(kCacheLine) ShardPacker {
  public:
   ShardPacker(Dataset& data, Arena& arena, std::size_t capacity)
       : data_(data),
@@ -228,40 +228,46 @@ class ShardPacker {
 };
 
 template <class T>
-void fill_sparse(RowSource& source, Dataset& data, int threads) {
-  data.storage = Buffer<std::byte>(most_bytes<T>(data));
-  Arena arena(data.storage);
-  std::size_t capacity = 0;
-  for (const Shard& shard : data.shards) capacity = std::max(capacity, most_entries(shard));
-  std::vector<double> squares(data.shards.size());
-  std::atomic<std::size_t> next = 0;
-  parallel_for(threads, std::min<std::size_t>(threads, data.shards.size()), [&](std::size_t) {
-    ShardPacker<T> packer(data, arena, capacity);
-    for (std::size_t s = next++; s < data.shards.size(); s = next++) {
-      squares[s] = packer.pack(source, data.shards[s]);
-      source.release(data.shards[s].rows);
-    }
-  });
-  for (const double part : squares) data.sum_of_squares += part;
-  for (const Shard& shard : data.shards) data.entries += shard.entries;
-}
+class SparsePacking final : public Packing {
+ public:
+  SparsePacking(RowSource& source, Dataset layout, int threads)
+      : Packing(std::move(layout), threads), source_(source), arena_(data_.storage), packers_(threads) {
+    data_.storage = Buffer<std::byte>(most_bytes<T>(data_));
+    for (const Shard& shard : data_.shards) capacity_ = std::max(capacity_, most_entries(shard));
+  }
+
+ private:
+  double fill(std::size_t number, std::size_t worker) override {
+    std::unique_ptr<ShardPacker<T>>& packer = packers_[worker];
+    if (!packer) packer = std::make_unique<ShardPacker<T>>(data_, arena_, capacity_);
+    const double squares = packer->pack(source_, data_.shards[number]);
+    source_.release(data_.shards[number].rows);
+    return squares;
+  }
+
+  void free_scratch() override { packers_.clear(); }
+
+  RowSource& source_;
+  Arena arena_;
+  std::size_t capacity_ = 0;
+  std::vector<std::unique_ptr<ShardPacker<T>>> packers_;  // by worker
+};
 
 }  // namespace
 
-Dataset pack_sparse(RowSource& source, const Survey& survey, Precision precision, int threads) {
-  Census census = take_census(source, survey.entries, threads);
+std::unique_ptr<Packing> begin_sparse(RowSource& source, const Survey& survey, const PackOptions& options) {
+  Census census = take_census(source, survey.entries, options.threads);
   Dataset data;
-  data.precision = precision;
+  data.precision = options.precision;
   data.rows = source.rows();
-  data.shards = cut_shards(census, threads);
+  data.entries = census.entries;
+  data.sum_of_squares = survey.sum_of_squares;
+  data.shards = cut_shards(census, options);
   data.map = std::move(census.map);
   data.hot_columns = std::min(data.columns(), HotEntries::kMaxColumns);
-  if (precision == Precision::kSingle) {
-    fill_sparse<float>(source, data, threads);
-  } else {
-    fill_sparse<double>(source, data, threads);
-  }
-  return data;
+  if (options.precision == Precision::kSingle)
+    return std::make_unique<SparsePacking<float>>(source, std::move(data), options.threads);
+  return std::make_unique<SparsePacking<double>>(source, std::move(data), options.threads);
 }
 
 }  // namespace lgpu

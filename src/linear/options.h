@@ -23,6 +23,7 @@ struct TrainOptions {
   std::vector<ClassWeight> class_weights;
   const double* initial_weights = nullptr;  // laid out as the model's will be
   Device device = Device::kAuto;
+  GpuOptions gpus;
   int threads = 0;  // 0: every core that the process may use
 };
 

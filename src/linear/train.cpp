@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/error.h"
 #include "data/pack.h"
@@ -59,31 +60,38 @@ class Training {
     const auto work = static_cast<std::size_t>(expected.entries) + rows.rows();
     threads_ = threads_for(work, kEntriesPerThread, kMaxThreads);
     if (threads_ > 1) threads_ = std::min(threads_, resolve_threads(options_.threads));
-    if (suits_single_precision(expected, problems_)) {
-      const Dataset data = pack(rows, expected, Precision::kSingle, threads_);
-      if (suits_single_precision({expected.entries, data.sum_of_squares}, problems_) && solve_remaining(data))
-        return;
+    if (suits_single_precision(expected, problems_) &&
+        solve_remaining(*begin_packing(rows, expected, {Precision::kSingle, threads_}))) {
+      return;
     }
     rows.restore();
-    solve_remaining(pack(rows, expected, Precision::kDouble, threads_));
+    solve_remaining(*begin_packing(rows, expected, {Precision::kDouble, threads_}));
   }
 
  private:
+  // The survey may have missed large values. A GPU's first batch is solved before that can be known.
+  bool precision_suffices(const Dataset& data) const {
+    return data.precision == Precision::kDouble ||
+           suits_single_precision({std::numeric_limits<double>::infinity(), data.sum_of_squares}, problems_);
+  }
+
   // Returns false if the data's precision is too coarse to finish.
-  bool solve_remaining(const Dataset& data) {
+  bool solve_remaining(Packing& packing) {
+    const Dataset& data = packing.data();
     Job job{.data = &data,
             .labels = labels_,
             .width = batch_width(data, problems_.size() - solved_),
-            .threads = threads_};
+            .threads = threads_,
+            .packing = &packing};
     if (!options_.regularize_bias) {
       job.free_column = static_cast<std::uint32_t>(data.map.packed_column(model_.weight_rows() - 1));
     }
-    Placement placement(job, problems_.size() - solved_, options_.device, observer_);
+    Placement placement(job, problems_.size() - solved_, options_.device, options_.gpus, observer_);
     Buffer<double> weights(job.width * data.columns());
-    while (solved_ < problems_.size()) {
-      if (!solve_batch(job, placement, weights)) return false;
-    }
-    return true;
+    bool suffices = precision_suffices(data);
+    while (suffices && solved_ < problems_.size()) suffices = solve_batch(job, placement, weights);
+    observer_.used(placement.use());
+    return suffices;
   }
 
   bool solve_batch(const Job& job, Placement& placement, std::span<double> weights) {
@@ -107,7 +115,8 @@ class Training {
     }
     begun_ = std::max(begun_, solved_ + count);
     const auto too_coarse = [](const Standing& end) { return end.ending == Ending::kTooCoarse; };
-    if (std::any_of(standings.begin(), standings.end(), too_coarse)) return false;
+    if (std::any_of(standings.begin(), standings.end(), too_coarse) || !precision_suffices(*job.data))
+      return false;
     log_.end_batch(standings);
     solved_ += count;
     return true;

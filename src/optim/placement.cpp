@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backend/cpu/cpu_executor.h"
+#include "data/pack.h"
 #include "optim/gpu_module.h"
 #include "optim/workspace_on.h"
 
@@ -35,9 +36,12 @@ bool repays_gpu(const Job& job, std::size_t problems) {
   return cpu > kGpuStart + values * kGpuUploadPerValue + work * kGpuPerValue + batches * kGpuPerBatch;
 }
 
-Placement::Placement(const Job& job, std::size_t problems, Device device, Observer& observer)
+Placement::Placement(const Job& job, std::size_t problems, Device device, const GpuOptions& /*gpus*/,
+                     Observer& observer)
     : job_(job), device_(device), observer_(observer) {
-  if (device == Device::kGpu || (device == Device::kAuto && repays_gpu(job, problems))) {
+  if (job.packing != nullptr) job.packing->pack_all();
+  if (device == Device::kGpu || device == Device::kMix ||
+      (device == Device::kAuto && repays_gpu(job, problems))) {
     try {
       workspace_ = make_gpu_workspace();
     } catch (const NoGpu& absence) {

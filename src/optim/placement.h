@@ -19,10 +19,12 @@ namespace lgpu {
 class Placement {
  public:
   // `problems` is how many there will be in all batches together.
-  Placement(const Job& job, std::size_t problems, Device device, Observer& observer);
+  Placement(const Job& job, std::size_t problems, Device device, const GpuOptions& gpus, Observer& observer);
 
   // Solves a batch into `weights`: Job::width vectors of the dataset's columns. If `warm`, starts from them.
   std::vector<Standing> solve(const Batch& batch, std::span<double> weights, bool warm);
+
+  const DeviceUse& use() const { return use_; }
 
  private:
   std::unique_ptr<Workspace> make_gpu_workspace() const;
@@ -34,6 +36,7 @@ class Placement {
   Job job_;
   Device device_;
   Observer& observer_;
+  DeviceUse use_;
   bool on_gpu_ = false;
   std::unique_ptr<Workspace> workspace_;
 };

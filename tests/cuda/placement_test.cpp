@@ -39,7 +39,7 @@ struct Task {
   std::vector<Standing> solve(Device device) {
     transcript.warnings.clear();
     std::fill(weights.begin(), weights.end(), 0);
-    return Placement(job, kManyProblems, device, transcript).solve(batch, weights, /*warm=*/false);
+    return Placement(job, kManyProblems, device, {}, transcript).solve(batch, weights, /*warm=*/false);
   }
 
   void certify_weights() const {
@@ -86,7 +86,7 @@ TEST_CASE("placement: X crosses once, and a solve moves only scalars") {
   task.solve(Device::kGpu);
   simulator::reset();
 
-  Placement placement(task.job, 1, Device::kGpu, task.transcript);
+  Placement placement(task.job, 1, Device::kGpu, {}, task.transcript);
   const std::size_t rows = task.data.rows;
   const std::size_t x_bytes = dense ? rows * task.data.stride * sizeof(float)
                                     : task.data.entries * (sizeof(float) + sizeof(int)) + rows * sizeof(int);
@@ -136,7 +136,7 @@ TEST_CASE("placement: auto uses a GPU only where it is there, large enough and w
   Task task(kWorthwhile, true);
   const auto uses_gpu = [&](const simulator::Settings& settings, std::size_t problems, Device wanted) {
     simulator::reset(settings);
-    Placement(task.job, problems, wanted, task.transcript).solve(task.batch, task.weights, false);
+    Placement(task.job, problems, wanted, {}, task.transcript).solve(task.batch, task.weights, false);
     task.certify_weights();
     return simulator::counters().uploads > 0;
   };
@@ -238,7 +238,7 @@ TEST_CASE("placement: auto goes on from the last accepted weights if it can read
     objectives.push_back(now.objective);
     if (objectives.size() == 3) simulator::fail_call(0, failure);
   };
-  Placement placement(task.job, kManyProblems, Device::kAuto, task.transcript);
+  Placement placement(task.job, kManyProblems, Device::kAuto, {}, task.transcript);
   placement.solve(task.batch, task.weights, false);
   task.certify_weights();
   REQUIRE(objectives.size() > 3);
@@ -263,7 +263,7 @@ TEST_CASE("placement: a job stays on its GPU, and leaves the caller's current") 
   task.batch.on_move = [&](std::size_t, const Standing&) { CHECK(current() == 2); };
   cudaSetDevice(1);
   {
-    Placement placement(task.job, 1, Device::kGpu, task.transcript);
+    Placement placement(task.job, 1, Device::kGpu, {}, task.transcript);
     cudaSetDevice(2);
     placement.solve(task.batch, task.weights, false);
   }

@@ -27,8 +27,9 @@ Problem problem_with(LossKind loss) { return {loss, 2, 1.5, 0.75, 0.25}; }
 
 template <class T>
 LossTerms<T> terms_of(LossKind loss, double score, double label) {
-  return with_loss<T>(problem_with(loss),
-                      [&](auto function) { return function(static_cast<T>(score), static_cast<T>(label)); });
+  const auto rounded_label = static_cast<T>(label);
+  return with_loss<T>(problem_with(loss), {&rounded_label, nullptr, nullptr},
+                      [&](auto function) { return function(0, static_cast<T>(score)); });
 }
 
 TEMPLATE_TEST_CASE("losses agree with the standard library to a few ulps", "", float, double) {

@@ -31,7 +31,7 @@ std::vector<Entry> list_entries(const Dataset& data) {
 }  // namespace
 
 Dataset pack_as(RowSource& rows, bool dense, Precision precision, int shards) {
-  return dense ? pack_dense(rows, precision, shards) : pack_sparse(rows, survey(rows), precision, shards);
+  return std::move(*(dense ? begin_dense : begin_sparse)(rows, survey(rows), {precision, shards})).finish();
 }
 
 Dataset random_dataset(const MatrixShape& shape, bool dense, Precision precision, int shards) {

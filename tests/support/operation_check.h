@@ -50,7 +50,8 @@ enum class Diagonal {
 };
 
 // The problems of the batch take turns with the losses, starting with `first_loss`. The second one stops from
-// time to time. `arguments` follow the job in the executor's constructor.
+// time to time. Some widths, and one loss, get row weights or folds. `arguments` follow the job in the
+// executor's constructor.
 template <Executor E>
 class OperationCheck {
   using T = typename E::Real;
@@ -61,7 +62,9 @@ class OperationCheck {
                  const Arguments&... arguments)
       : entries_(entries_of(data)),
         labels_(make_labels(data.rows)),
-        job_{.data = &data, .labels = labels_, .width = width, .threads = threads},
+        weights_(make_weights(data.rows)),
+        folds_(make_folds(data.rows)),
+        job_(make_job(data, width, threads, first_loss)),
         stride_(job_.vector_stride()),
         executor_(job_, arguments...),
         host_(width),
@@ -71,8 +74,9 @@ class OperationCheck {
         out_(executor_.template allocate<T>(width * stride_)),
         diagonal_(executor_.template allocate<T>(width * stride_)) {
     for (std::size_t slot = 0; slot < width; ++slot) {
-      host_[slot].problem = {static_cast<LossKind>((first_loss + slot) % 3), static_cast<double>(slot % 3),
-                             1.5, 0.75, 0.3};
+      host_[slot].problem = {
+          static_cast<LossKind>((first_loss + slot) % 3), static_cast<double>(slot % 3), 1.5, 0.75, 0.3,
+          static_cast<std::int32_t>((slot + 1) % 5) - 1};
       host_[slot].line.length = 0.5 + static_cast<double>(slot % 4) / 4;
       expected_[slot].curvatures.resize(data.rows);
     }
@@ -157,6 +161,25 @@ class OperationCheck {
     ByRow labels(rows);
     for (std::size_t i = 0; i < rows; ++i) labels[i] = static_cast<double>((i * i + i / 3) % 3);
     return labels;
+  }
+
+  static ByRow make_weights(std::size_t rows) {
+    ByRow weights(rows);
+    for (std::size_t i = 0; i < rows; ++i) weights[i] = static_cast<double>((i + 3) % 11) / 8;
+    return weights;
+  }
+
+  static std::vector<std::int32_t> make_folds(std::size_t rows) {
+    std::vector<std::int32_t> folds(rows);
+    for (std::size_t i = 0; i < rows; ++i) folds[i] = static_cast<std::int32_t>((i / 2 + 3) % 4);
+    return folds;
+  }
+
+  Job make_job(const Dataset& data, std::size_t width, int threads, int first_loss) const {
+    Job job{.data = &data, .labels = labels_, .width = width, .threads = threads};
+    if (first_loss == 1 || width == 3 || width == 5) job.row_weights = weights_;
+    if (width == 2 || width == 5) job.folds = folds_;
+    return job;
   }
 
   ByRow scores_of(const T* vector) const {
@@ -251,8 +274,12 @@ class OperationCheck {
 
   std::vector<Terms<double>> terms_at(std::size_t slot, const ByRow& scores) const {
     std::vector<Terms<double>> terms(scores.size());
-    for (std::size_t i = 0; i < scores.size(); ++i)
-      terms[i] = loss_at(host_[slot].problem, scores[i], labels_[i]);
+    for (std::size_t i = 0; i < scores.size(); ++i) {
+      if (!job_.folds.empty() && folds_[i] == host_[slot].problem.held_out_fold) continue;
+      const double weight = job_.row_weights.empty() ? 1 : weights_[i];
+      const Terms<double> plain = loss_at(host_[slot].problem, scores[i], labels_[i]);
+      terms[i] = {weight * plain.value, weight * plain.slope, weight * plain.curvature};
+    }
     return terms;
   }
 
@@ -369,7 +396,8 @@ class OperationCheck {
 
   std::mt19937 random_{7};
   std::vector<Entry> entries_;
-  ByRow labels_;
+  ByRow labels_, weights_;
+  std::vector<std::int32_t> folds_;
   Job job_;
   std::size_t stride_;
   E executor_;

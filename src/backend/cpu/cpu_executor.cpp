@@ -17,14 +17,13 @@ CpuExecutor<T>::CpuExecutor(const Job& job, const cpu::Kernels<T>& kernels)
       kernels_(kernels),
       runner_(job.data->is_dense() ? cpu::make_dense_runner(job, kernels)
                                    : cpu::make_sparse_runner(job, kernels)),
-      labels_(job.data->rows),
+      rows_(job, {0, job.data->rows}),
       scores_(job.width * job.data->rows),
       curvatures_(scores_.size()),
       trial_scores_(scores_.size()),
       total_curvature_(job.width),
       prepared_for_(job.width, -1),
       loss_sums_(job.threads * (job.width + kSumsGap)) {
-  std::copy(job.labels.begin(), job.labels.end(), labels_.data());
   if (const std::size_t rows = cpu::hessian_rows(job); rows > 0) hessian_.emplace(job, kernels, rows);
 }
 
@@ -64,7 +63,7 @@ void CpuExecutor<T>::evaluate(ProblemState* states, const T* in, bool in_is_zero
   std::fill(loss_sums_.begin(), loss_sums_.end(), cpu::LossSums{});
   const auto to_slopes = [&](std::size_t worker, std::size_t slot, Range rows, T* scores) {
     std::copy_n(scores, rows.size(), rows_of(trial_scores_, slot, rows));
-    kernels_.evaluate_rows(states[slot].problem, &labels_[rows.first], scores, rows.size(),
+    kernels_.evaluate_rows(states[slot].problem, rows_.facts().from(rows.first), scores, rows.size(),
                            loss_sums_[worker * sums_stride + slot]);
   };
   runner_->run({.slots = selected_,
@@ -89,7 +88,7 @@ void CpuExecutor<T>::accept(ProblemState* states) {
   const auto accept_rows = [&](std::size_t slot, Range rows) {
     const T* trial = rows_of(trial_scores_, slot, rows);
     std::copy_n(trial, rows.size(), rows_of(scores_, slot, rows));
-    return Sums{kernels_.curvatures(states[slot].problem, labels_.data() + rows.first, trial,
+    return Sums{kernels_.curvatures(states[slot].problem, rows_.facts().from(rows.first), trial,
                                     static_cast<T>(states[slot].kept_curvature),
                                     rows_of(curvatures_, slot, rows), rows.size())};
   };
@@ -148,7 +147,7 @@ void CpuExecutor<T>::measure_line(ProblemState* states) {
   select(states, kRefining);
   const auto measure = [&](std::size_t slot, Range rows) {
     const cpu::LineSums sums = kernels_.measure_line(
-        states[slot].problem, labels_.data() + rows.first, rows_of(scores_, slot, rows),
+        states[slot].problem, rows_.facts().from(rows.first), rows_of(scores_, slot, rows),
         rows_of(trial_scores_, slot, rows), static_cast<T>(states[slot].line.length), rows.size());
     return Sums{sums.slope, sums.curvature};
   };

@@ -11,6 +11,7 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/pass.h"
 #include "backend/executor.h"
+#include "backend/row_table.h"
 #include "core/buffer.h"
 #include "core/threads.h"
 
@@ -101,7 +102,7 @@ class CpuExecutor {
   const cpu::Kernels<T>& kernels_;
   std::unique_ptr<cpu::PassRunner<T>> runner_;
   std::optional<cpu::ExplicitHessian<T>> hessian_;
-  Buffer<T> labels_;
+  RowTable<T> rows_;
   // A vector of rows for each slot. A step's change of scores is dead once its trial point is evaluated, so
   // the two share their memory.
   Buffer<T> scores_, curvatures_, trial_scores_;

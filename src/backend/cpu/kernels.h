@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/loss.h"
 #include "backend/problem.h"
 #include "data/dataset.h"
 
@@ -76,11 +77,11 @@ struct Kernels {
   SparseKernels<T> single, side_by_side;
 
   // Replaces scores by slopes.
-  void (*evaluate_rows)(const Problem&, const T* labels, T* scores, std::size_t count, LossSums& sums);
+  void (*evaluate_rows)(const Problem&, RowFacts<T>, T* scores, std::size_t count, LossSums& sums);
   // Sets out to the curvatures, or to `kept` times itself where that is more. Returns their sum.
-  double (*curvatures)(const Problem&, const T* labels, const T* scores, T kept, T* out, std::size_t count);
+  double (*curvatures)(const Problem&, RowFacts<T>, const T* scores, T kept, T* out, std::size_t count);
   // The derivatives of the loss at scores + length * change, by length.
-  LineSums (*measure_line)(const Problem&, const T* labels, const T* scores, const T* change, T length,
+  LineSums (*measure_line)(const Problem&, RowFacts<T>, const T* scores, const T* change, T length,
                            std::size_t count);
 };
 

@@ -1,14 +1,14 @@
 // Loops of a loss over rows, as part of kernels.cpp. The compiler turns them into SIMD code.
 
 template <class T>
-void evaluate_rows(const Problem& problem, const T* labels, T* scores, std::size_t count, LossSums& sums) {
-  with_loss<T>(problem, [=, &sums](auto loss) HWY_ATTR {
+void evaluate_rows(const Problem& problem, RowFacts<T> rows, T* scores, std::size_t count, LossSums& sums) {
+  with_loss<T>(problem, rows, [=, &sums](auto loss) HWY_ATTR {
     double value = 0;
     T slope_squares = 0;
     T support_rows = 0;
 #pragma omp simd reduction(+ : value, slope_squares, support_rows)
     for (std::size_t i = 0; i < count; ++i) {
-      const LossTerms<T> terms = loss(scores[i], labels[i]);
+      const LossTerms<T> terms = loss(i, scores[i]);
       scores[i] = terms.slope;
       value += terms.value;
       slope_squares += terms.slope * terms.slope;
@@ -21,27 +21,27 @@ void evaluate_rows(const Problem& problem, const T* labels, T* scores, std::size
 }
 
 template <class T>
-double curvatures(const Problem& problem, const T* labels, const T* scores, T kept, T* out,
+double curvatures(const Problem& problem, RowFacts<T> rows, const T* scores, T kept, T* out,
                   std::size_t count) {
-  return with_loss<T>(problem, [=](auto loss) HWY_ATTR {
+  return with_loss<T>(problem, rows, [=](auto loss) HWY_ATTR {
     double total = 0;
 #pragma omp simd reduction(+ : total)
     for (std::size_t i = 0; i < count; ++i) {
-      total += out[i] = next_curvature(loss(scores[i], labels[i]), kept, out[i]);
+      total += out[i] = next_curvature(loss(i, scores[i]), kept, out[i]);
     }
     return total;
   });
 }
 
 template <class T>
-LineSums measure_line(const Problem& problem, const T* labels, const T* scores, const T* change, T length,
+LineSums measure_line(const Problem& problem, RowFacts<T> rows, const T* scores, const T* change, T length,
                       std::size_t count) {
-  return with_loss<T>(problem, [=](auto loss) HWY_ATTR {
+  return with_loss<T>(problem, rows, [=](auto loss) HWY_ATTR {
     double slope = 0;
     double curvature = 0;
 #pragma omp simd reduction(+ : slope, curvature)
     for (std::size_t i = 0; i < count; ++i) {
-      const LossTerms<T> terms = loss(scores[i] + length * change[i], labels[i]);
+      const LossTerms<T> terms = loss(i, scores[i] + length * change[i]);
       slope += terms.slope * change[i];
       curvature += terms.curvature * change[i] * change[i];
     }
