@@ -38,9 +38,7 @@ inline const char* check_fields(const parameter& param) {
   if (param.nr_weight > 0 && (param.weight_label == nullptr || param.weight == nullptr)) {
     return "nr_weight > 0, but weight_label or weight is NULL";
   }
-#if LIBLINEAR_VERSION >= 240
-  if (param.solver_type == ONECLASS_SVM && !(param.nu > 0 && param.nu <= 1)) return "nu <= 0 or nu > 1";
-#else
+#if LIBLINEAR_VERSION < 240
   if (static_cast<Solver>(param.solver_type) == Solver::kOneClass) return "unknown solver type";
 #endif
   return nullptr;
@@ -54,6 +52,7 @@ inline TrainOptions options_of(const parameter& param, double bias) {
   options.insensitivity = param.p;
   options.bias = bias;
 #if LIBLINEAR_VERSION >= 240
+  options.nu = param.nu;
   options.regularize_bias = param.regularize_bias != 0;
 #endif
 #if LIBLINEAR_VERSION >= 248

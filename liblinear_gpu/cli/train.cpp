@@ -47,7 +47,6 @@ ClassWeight class_weight(Option& option) {
 TrainCommand parse_command(std::span<char* const> words) {
   TrainOptions options;
   std::optional<double> tolerance;
-  double nu = 0.5;
   CommandLine line = parse_command_line(words, 1, 2, [&](Option& option) {
     switch (option.letter()) {
       case 's':
@@ -60,7 +59,7 @@ TrainCommand parse_command(std::span<char* const> words) {
         options.insensitivity = option.number();
         return true;
       case 'n':
-        nu = option.number();
+        options.nu = option.number();
         return true;
       case 'e':
         tolerance = option.number();
@@ -86,7 +85,6 @@ TrainCommand parse_command(std::span<char* const> words) {
   options.device = line.device;
   options.gpus = line.gpus;
   options.threads = line.reading.threads;
-  if (options.solver == Solver::kOneClass && !(nu > 0 && nu <= 1)) throw Error("nu <= 0 or nu > 1");
   if (const char* reason = check_options(options)) throw Error(reason);
   return {std::move(line), std::move(options)};
 }

@@ -42,12 +42,15 @@ class Numbering {
 
 }  // namespace
 
-Classes find_classes(std::span<const double> labels, Observer& observer) {
+Classes find_classes(std::span<const double> labels, Observer& observer,
+                     std::span<const double> row_weights) {
   Classes classes;
   classes.of_row = Buffer<double>(labels.size());
   Numbering numbering(classes);
+  const auto is_dropped = [&](std::size_t row) { return !row_weights.empty() && row_weights[row] == 0; };
   bool warned = false;
   for (std::size_t row = 0; row < labels.size(); ++row) {
+    if (is_dropped(row)) continue;
     if (!(labels[row] > -0x1p31 - 1 && labels[row] < 0x1p31)) {
       throw Error(
           fmt::format("the class label {} in row {} does not fit a 32-bit integer", labels[row], row + 1));
@@ -63,10 +66,12 @@ Classes find_classes(std::span<const double> labels, Observer& observer) {
     classes.of_row[row] = number;
     ++classes.sizes[number];
   }
-  if (classes.labels == std::vector{-1, 1}) {
+  if (swaps_places(classes.labels)) {
     std::swap(classes.labels[0], classes.labels[1]);
     std::swap(classes.sizes[0], classes.sizes[1]);
-    for (double& number : classes.of_row) number = 1 - number;
+    for (std::size_t row = 0; row < labels.size(); ++row) {
+      if (!is_dropped(row)) classes.of_row[row] = 1 - classes.of_row[row];
+    }
   }
   return classes;
 }

@@ -18,6 +18,13 @@ struct Classes {
 };
 
 // Labels are cut to integers, with a warning. Throws Error, naming the row, if one does not fit an int.
-Classes find_classes(std::span<const double> labels, Observer& observer);
+// Rows of weight 0 count for nothing, and are put in class 0.
+Classes find_classes(std::span<const double> labels, Observer& observer,
+                     std::span<const double> row_weights = {});
+
+// Whether classes that appear in this order change places.
+inline bool swaps_places(std::span<const int> labels) {
+  return labels.size() == 2 && labels[0] == -1 && labels[1] == 1;
+}
 
 }  // namespace lgpu

@@ -1,9 +1,7 @@
 #include "linear/objectives.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <numeric>
+#include <limits>
 
 namespace lgpu {
 namespace {
@@ -16,45 +14,21 @@ StopRule stop_rule(const TrainOptions& options, double smaller_side_share) {
           .gap = std::min(options.tolerance, 0.01)};
 }
 
-std::vector<double> class_costs(const Classes& classes, const TrainOptions& options, Observer& observer) {
-  std::vector<double> costs(classes.labels.size(), options.cost);
-  for (const ClassWeight& given : options.class_weights) {
-    const auto found = std::find(classes.labels.begin(), classes.labels.end(), given.label);
-    if (found == classes.labels.end()) {
-      observer.warn_about_option(fmt::format("class label {} specified in weight is not found", given.label));
-    } else {
-      costs[found - classes.labels.begin()] *= given.weight;
-    }
-  }
-  return costs;
+LossKind loss_of(Solver solver) {
+  if (is_regression(solver)) return LossKind::kSquaredInsensitive;
+  return is_logistic(solver) ? LossKind::kLogistic : LossKind::kSquaredHinge;
 }
 
 }  // namespace
 
-std::vector<Batch::Entry> classification_problems(const Classes& classes, const TrainOptions& options,
-                                                  Observer& observer) {
-  const std::vector<double> costs = class_costs(classes, options, observer);
-  const bool two_classes = costs.size() == 2;
-  const std::size_t rows = classes.of_row.size();
-  std::vector<Batch::Entry> entries;
-  for (std::size_t c = 0; c < (two_classes ? 1 : costs.size()); ++c) {
-    const std::size_t smaller_side =
-        std::max<std::size_t>(std::min(classes.sizes[c], rows - classes.sizes[c]), 1);
-    entries.push_back({{.loss = is_logistic(options.solver) ? LossKind::kLogistic : LossKind::kSquaredHinge,
-                        .positive_label = static_cast<double>(c),
-                        .positive_cost = costs[c],
-                        .negative_cost = two_classes ? costs[1] : options.cost},
-                       stop_rule(options, static_cast<double>(smaller_side) / static_cast<double>(rows))});
-  }
-  return entries;
-}
-
-Batch::Entry regression_problem(const TrainOptions& options) {
-  return {{.loss = LossKind::kSquaredInsensitive,
-           .positive_cost = options.cost,
-           .negative_cost = options.cost,
-           .insensitivity = options.insensitivity},
-          stop_rule(options, 1)};
+Batch::Entry newton_problem(const Subproblem& subproblem, const TrainOptions& options) {
+  return {{.loss = loss_of(options.solver),
+           .positive_label = static_cast<double>(subproblem.positive_class),
+           .positive_cost = subproblem.positive_cost,
+           .negative_cost = subproblem.negative_cost,
+           .insensitivity = subproblem.insensitivity,
+           .held_out_fold = subproblem.held_out_fold},
+          stop_rule(options, subproblem.smaller_side_share)};
 }
 
 }  // namespace lgpu

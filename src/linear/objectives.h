@@ -1,9 +1,6 @@
 #pragma once
 
-#include <vector>
-
-#include "core/observer.h"
-#include "linear/classes.h"
+#include "linear/method.h"
 #include "linear/options.h"
 #include "optim/tron.h"
 
@@ -14,9 +11,7 @@ constexpr bool is_dual(Solver s) {
   return s == Solver::kSquaredHingeDual || s == Solver::kLogisticDual || s == Solver::kSquaredRegressionDual;
 }
 
-// What TRON must solve for each column of the model's weights.
-std::vector<Batch::Entry> classification_problems(const Classes& classes, const TrainOptions& options,
-                                                  Observer& observer);
-Batch::Entry regression_problem(const TrainOptions& options);
+// What TRON must solve for a subproblem, and how exactly.
+Batch::Entry newton_problem(const Subproblem& subproblem, const TrainOptions& options);
 
 }  // namespace lgpu

@@ -26,7 +26,8 @@ const char* liblinear_refusal(const TrainOptions& o) {
     }
   }
   if (solver_name(o.solver).empty()) return "unknown solver type";
-  if (o.initial_weights != nullptr && !is_one_of(o.solver, {kLogistic, kSquaredHinge, kSquaredRegression})) {
+  const bool warm = o.initial_weights != nullptr || o.initial_model;
+  if (warm && !is_one_of(o.solver, {kLogistic, kSquaredHinge, kSquaredRegression})) {
     return "Initial-solution specification supported only for solvers L2R_LR, L2R_L2LOSS_SVC, and "
            "L2R_L2LOSS_SVR";
   }
@@ -50,6 +51,10 @@ const char* check_options(const TrainOptions& o) {
   if (!std::isfinite(o.bias)) return "bias is not a finite number";
   if (is_regression(o.solver) && o.insensitivity < 0) return "p < 0";
   if (is_regression(o.solver) && !std::isfinite(o.insensitivity)) return "p is not a finite number";
+  if (o.solver == kOneClass && !(o.nu > 0 && o.nu <= 1)) return "nu <= 0 or nu > 1";
+  if (o.solver == kOneClass && !o.row_weights.empty())
+    return "row weights are not supported for ONECLASS_SVM";
+  if (o.max_iterations < 0) return "the iteration limit is negative";
   for (const ClassWeight& given : o.class_weights) {
     if (!std::isfinite(given.weight) || given.weight < 0) return "a class weight is negative or not finite";
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "backend/device.h"
@@ -17,11 +20,16 @@ struct TrainOptions {
   double tolerance = 0.1;      // -e
   double cost = 1;             // -c
   double insensitivity = 0.1;  // -p
+  double nu = 0.5;             // -n
   double bias = -1;            // -B; if it is not negative, the rows' last column holds it
   bool regularize_bias = true;
   bool exact_zeros = false;  // LIBLINEAR's w_recalc
   std::vector<ClassWeight> class_weights;
+  std::span<const double> row_weights;  // -W; empty if all are 1. A row of weight 0 is as good as dropped.
   const double* initial_weights = nullptr;  // laid out as the model's will be
+  std::optional<ModelView> initial_model;   // -i; it takes their place
+  std::uint32_t seed = 1;
+  int max_iterations = 0;  // for each subproblem; 0: the method's own limit
   Device device = Device::kAuto;
   GpuOptions gpus;
   int threads = 0;  // 0: every core that the process may use

@@ -10,15 +10,15 @@
 
 namespace lgpu {
 
-void TrainingLog::begin_batch(std::size_t first_output, std::size_t count) {
-  first_output_ = first_output;
+void TrainingLog::begin_batch(std::size_t first_subproblem, std::size_t count) {
+  first_subproblem_ = first_subproblem;
   courses_.assign(count, {});
 }
 
 void TrainingLog::moved(std::size_t slot, const Standing& now) {
   Course& course = courses_[slot];
   if (now.iterations == 0) course.first_gradient_norm = now.gradient_norm;
-  if (!is_dual(model_.solver)) {
+  if (!is_dual(solver_)) {
     const std::string line =
         now.iterations == 0
             ? fmt::format("init f {:5.3e} |g| {:5.3e}\n", now.objective, now.gradient_norm)
@@ -35,9 +35,9 @@ void TrainingLog::moved(std::size_t slot, const Standing& now) {
   const double done = std::log(course.first_gradient_norm / now.gradient_norm) /
                       std::log(course.first_gradient_norm / now.gradient_goal);
   if (done > course.done) course.done = std::min(done, 1.0);
-  auto outputs_done = static_cast<double>(first_output_);
-  for (const Course& each : courses_) outputs_done += each.done;
-  observer_.progress("training", outputs_done / static_cast<double>(model_.outputs()));
+  auto all_done = static_cast<double>(first_subproblem_);
+  for (const Course& each : courses_) all_done += each.done;
+  observer_.progress("training", all_done / static_cast<double>(subproblems_.size()));
 }
 
 void TrainingLog::end_batch(std::span<const Standing> standings) {
@@ -56,14 +56,13 @@ void TrainingLog::report_ending(std::size_t slot, const Standing& end) {
     throw Error("numerical failure: the objective or its derivatives overflow; scale the data or lower C");
   }
   const double gap = end.gradient_norm * end.gradient_norm / 2;
-  if (is_dual(model_.solver)) {
+  if (is_dual(solver_)) {
     observer_.log(fmt::format("\noptimization finished, #iter = {}\n", end.iterations));
     observer_.log(fmt::format("Objective value = {:f}\n", gap - end.objective));
-    if (!is_logistic(model_.solver)) observer_.log(fmt::format("nSV = {:.0f}\n", end.support_rows));
+    if (!is_logistic(solver_)) observer_.log(fmt::format("nSV = {:.0f}\n", end.support_rows));
   }
   if (end.ending == Ending::kConverged) return;
-  const std::string which =
-      model_.outputs() > 1 ? fmt::format(" for class {}", model_.labels[first_output_ + slot]) : "";
+  const std::string& which = subproblems_[first_subproblem_ + slot].name;
   const char* cause = end.ending == Ending::kOutOfSteps ? "reaching max number of iterations"
                                                         : "rounding allows no more progress";
   observer_.warn(fmt::format("{}: training{} stopped short of the tolerance, at f {:.3e} |g| {:.3e}", cause,

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/observer.h"
-#include "data/model.h"
+#include "linear/method.h"
 #include "optim/trust_region.h"
 
 namespace lgpu {
@@ -15,10 +15,10 @@ namespace lgpu {
 // lines come out one problem after another, as LIBLINEAR's do.
 class TrainingLog {
  public:
-  TrainingLog(const Model& model, Observer& observer) : model_(model), observer_(observer) {}
+  TrainingLog(Solver solver, std::span<const Subproblem> subproblems, Observer& observer)
+      : solver_(solver), subproblems_(subproblems), observer_(observer) {}
 
-  // `outputs` are the columns of the model's weights that the batch solves.
-  void begin_batch(std::size_t first_output, std::size_t count);
+  void begin_batch(std::size_t first_subproblem, std::size_t count);
   void moved(std::size_t slot, const Standing& standing);
   // Throws Error if a problem failed.
   void end_batch(std::span<const Standing> standings);
@@ -32,9 +32,10 @@ class TrainingLog {
 
   void report_ending(std::size_t slot, const Standing& standing);
 
-  const Model& model_;
+  Solver solver_;
+  std::span<const Subproblem> subproblems_;
   Observer& observer_;
-  std::size_t first_output_ = 0;
+  std::size_t first_subproblem_ = 0;
   std::vector<Course> courses_;
 };
 

@@ -12,6 +12,7 @@
 #include "io/data_file.h"
 #include "linear/classes.h"
 #include "linear/objectives.h"
+#include "linear/task.h"
 #include "linear/train.h"
 #include "optim/placement.h"
 #include "optim/tron.h"
@@ -32,7 +33,8 @@ TEST_CASE("without refined lengths, the trust region rejects steps and still fin
   options.cost = shape.per_row == 0 ? 30 : 1;
   options.tolerance = 1e-7;
   Transcript transcript;
-  const Classes classes = find_classes(table.labels, transcript);
+  const Task task(table, table.labels, options, transcript);
+  const Classes& classes = task.classes();
   const std::size_t outputs = classes.labels.size();
   const Dataset data = pack(table, survey(table), Precision::kDouble, 1);
   const Job job{.data = &data, .labels = classes.of_row, .width = outputs};
@@ -58,8 +60,10 @@ TEST_CASE("without refined lengths, the trust region rejects steps and still fin
     objectives[slot] = now.objective;
     steps_to_boundary += workspace->states()[slot].cg.hit_boundary;
   };
-  const Batch batch{
-      .entries = classification_problems(classes, options, transcript), .refinements = 0, .on_move = on_move};
+  Batch batch{.entries = {}, .refinements = 0, .on_move = on_move};
+  for (const Subproblem& each : task.fit(task.all_rows(), options.cost, 0).subproblems) {
+    batch.entries.push_back(newton_problem(each, options));
+  }
 
   int rejections = 0;
   for (const Standing& end : run_tron(job, *workspace, batch, {})) {

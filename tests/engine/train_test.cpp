@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <catch2/catch.hpp>
 #include <cstring>
 #include <numeric>
@@ -174,17 +175,20 @@ TEST_CASE("training goes on in double precision when single cannot certify the r
   // Offset columns cancel in the scores, which makes their rounding count.
   struct Counting final : RowSource {
     Table table;
+    std::atomic<bool> released = false;
     int restored = 0;
     std::size_t rows() const override { return table.rows(); }
     std::size_t columns() const override { return table.columns(); }
     void scan(Range range, Visitor visit) const override { table.scan(range, visit); }
-    void restore() override { ++restored; }
+    void release(Range) override { released = true; }
+    void restore() override { restored += released.exchange(false) ? 1 : 0; }
   } source;
   source.table = make_table({.rows = 8000, .columns = 10, .classes = 3});
   TrainOptions options = options_for(kLogistic);
   Transcript transcript;
   train(source, source.table.labels, options, transcript);
   REQUIRE(source.restored == 0);
+  source.released = false;
 
   for (double& value : source.table.values) value += 1000;
   options.tolerance = 1e-5;

@@ -1,0 +1,84 @@
+#pragma once
+
+// Where training and model selection, which know classes and folds, meet the numerical methods, which know
+// only objectives.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/observer.h"
+#include "data/row_source.h"
+#include "linear/options.h"
+#include "linear/packed_copies.h"
+
+namespace lgpu {
+
+// What all subproblems share. It, and all that it points to, must outlive the Method.
+struct TrainingSet {
+  // With the bias column last, if there is one. Another method may have released them: call restore() before
+  // reading them.
+  RowSource& rows;
+  std::span<const double> labels;            // a class number from 0, or a regression target; solver 21: any
+  std::span<const double> row_weights = {};  // multiply the costs; empty if all are 1. Zero drops the row.
+  std::span<const std::int32_t> folds = {};  // each row's, from 0; empty without cross-validation
+  PackedCopies* kept = nullptr;              // if not null, packings of `rows` outlive the training in it
+  std::size_t calls = 1;  // of Method::solve() to expect, for judging what is worth setting up
+};
+
+// One objective of TrainOptions::solver, over the rows that have a weight and are not held out. These fields
+// stand in for the options' cost, class weights, insensitivity and initial weights.
+struct Subproblem {
+  // A class of Crammer and Singer's problem. No row that counts has a class that is not listed.
+  struct Class {
+    std::size_t number = 0;
+    double cost = 1;
+  };
+
+  std::size_t positive_class = 0;  // all other classes are negative
+  double positive_cost = 1;        // regression uses this one for every row
+  double negative_cost = 1;
+  double insensitivity = 0;
+  std::vector<Class> classes = {};  // solver 4 only: one for each output, in their order
+  std::int32_t held_out_fold = -1;
+
+  std::size_t rows = 0;           // that count; at least 1
+  double smaller_side_share = 1;  // of those rows: the `s` of LIBLINEAR's stopping rules
+  std::string name = {};          // for warnings: empty, or as in " for class 3 in fold 2"
+
+  // Column j's weight is weights[j * stride], and that of solver 4's output c is weights[j * stride + c].
+  // They arrive as zeros or as an earlier solution on the same set, so a column that no row has is 0 already.
+  double* weights = nullptr;
+  std::size_t stride = 1;
+  // Null, or where to start, laid out as `weights`, which it may be. A method that cannot use it ignores it.
+  const double* initial = nullptr;
+};
+
+// How a subproblem ended.
+struct Convergence {
+  bool converged = false;
+  int iterations = 0;
+  double objective = 0;  // primal; for solver 21, |w|^2 / 2
+  double rho = 0;        // solver 21 only
+};
+
+// Solves subproblems on one packed copy of the data, which it makes in the first call and keeps for later
+// ones. It tells the observer LIBLINEAR's log lines, subproblem by subproblem; a warning for each that did
+// not converge; and the progress of "training", from 0 to 1 in each call, often enough to cancel promptly.
+class Method {
+ public:
+  virtual ~Method() = default;
+
+  // Fills the subproblems' weights, all finite, and says how each ended. Throws Error on numerical
+  // failure.
+  virtual std::vector<Convergence> solve(std::span<const Subproblem> subproblems) = 0;
+};
+
+// The method that suits the solver and the data. The arguments must outlive it.
+std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions& options,
+                                      Observer& observer);
+
+}  // namespace lgpu

@@ -1,0 +1,205 @@
+#include "linear/newton_method.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "data/pack.h"
+#include "linear/objectives.h"
+#include "linear/training_log.h"
+#include "optim/placement.h"
+
+namespace lgpu {
+namespace {
+
+constexpr std::size_t kEntriesPerThread = 1 << 15;
+
+// As many problems as keep their vectors within about the data's own size, in batches of equal width.
+std::size_t batch_width(const Dataset& data, std::size_t problems) {
+  constexpr std::size_t kWidest = 16;  // beyond this, a pass costs the same for each further problem
+  constexpr std::size_t kLeastBudget = 1 << 24;
+  const std::size_t elements_each = 14 * data.columns() + 4 * data.rows;
+  const std::size_t affordable =
+      std::clamp<std::size_t>(std::max(data.entries, kLeastBudget) / elements_each, 1, kWidest);
+  return divide_up(problems, divide_up(problems, affordable));
+}
+
+// The subproblems of one call, which are solved in order.
+struct Queue {
+  std::span<const Subproblem> subproblems;
+  std::vector<Batch::Entry> entries;
+  TrainingLog log;
+  std::vector<Convergence> solved = {};
+  std::size_t begun = 0;  // this many hold a point to go on from
+
+  std::size_t remaining() const { return subproblems.size() - solved.size(); }
+};
+
+class NewtonMethod final : public Method {
+ public:
+  NewtonMethod(const TrainingSet& set, const TrainOptions& options, Observer& observer)
+      : set_(set), options_(options), observer_(observer) {
+    if (!set.row_weights.empty()) {
+      largest_row_weight_ = *std::max_element(set.row_weights.begin(), set.row_weights.end());
+    }
+  }
+
+  std::vector<Convergence> solve(std::span<const Subproblem> subproblems) override {
+    Queue queue{subproblems, {}, TrainingLog(options_.solver, subproblems, observer_)};
+    for (const Subproblem& each : subproblems) queue.entries.push_back(newton_problem(each, options_));
+    while (queue.remaining() > 0) {
+      if (job_.data == nullptr) {
+        pack_for(queue);
+      } else if (!solve_remaining(queue)) {
+        too_coarse_ = true;
+        forget_data();
+      }
+    }
+    return std::move(queue.solved);
+  }
+
+ private:
+  // Whether single precision is worth trying. TRON has the last word, once it knows the weights.
+  bool suits_single_precision(double sum_of_squares, const Queue& queue) const {
+    constexpr double kFinestTolerance = 1e-6;
+    // cost * |X|^2 bounds the Hessian's condition number. Near 2^48, what rounding loses would count.
+    constexpr double kRange = 1e12;
+    const auto in_range = [](double x) { return x > 1 / kRange && x < kRange; };
+    return in_range(largest_row_weight_) &&
+           std::all_of(queue.entries.begin(), queue.entries.end(), [&](const Batch::Entry& entry) {
+             const double cost =
+                 std::max(entry.problem.positive_cost, entry.problem.negative_cost) * largest_row_weight_;
+             const double tolerance = entry.rule.gradient > 0 ? entry.rule.gradient : entry.rule.gap;
+             return tolerance >= kFinestTolerance && in_range(cost) && in_range(cost * sum_of_squares);
+           });
+  }
+
+  // The survey may have missed large values. A GPU's first batch is solved before that can be known.
+  bool precision_suffices(const Queue& queue) const {
+    return job_.data->precision == Precision::kDouble ||
+           suits_single_precision(job_.data->sum_of_squares, queue);
+  }
+
+  void pack_for(const Queue& queue) {
+    constexpr double kLeastSingleEntries = 1 << 16;  // less than this fits the cache anyway
+    set_.rows.restore();
+    const Survey expected = survey(set_.rows);
+    const auto work = static_cast<std::size_t>(expected.entries) + set_.rows.rows();
+    int threads = threads_for(work, kEntriesPerThread, kMaxThreads);
+    if (threads > 1) threads = std::min(threads, resolve_threads(options_.threads));
+    const bool single = !too_coarse_ && expected.entries >= kLeastSingleEntries &&
+                        suits_single_precision(expected.sum_of_squares, queue);
+    const Precision precision = single ? Precision::kSingle : Precision::kDouble;
+    if (set_.kept != nullptr) {
+      kept_ = set_.kept->find_or_make<Dataset>(static_cast<int>(precision),
+                                               {options_.bias, static_cast<double>(threads)},
+                                               [&] { return pack(set_.rows, expected, precision, threads); });
+    } else {
+      packing_ = begin_packing(set_.rows, expected, {precision, threads});
+    }
+    job_ = {.data = kept_ ? kept_.get() : &packing_->data(),
+            .labels = set_.labels,
+            .threads = threads,
+            .row_weights = set_.row_weights,
+            .folds = set_.folds,
+            .packing = packing_.get()};
+    if (!options_.regularize_bias) {
+      job_.free_column = static_cast<std::uint32_t>(job_.data->map.packed_column(set_.rows.columns() - 1));
+    }
+  }
+
+  void forget_data() {
+    placement_.reset();
+    job_ = {};
+    packing_.reset();
+    kept_.reset();
+  }
+
+  // Returns false if the data's precision is too coarse to finish.
+  bool solve_remaining(Queue& queue) {
+    const std::size_t width = batch_width(*job_.data, queue.remaining());
+    if (!placement_ || width > job_.width) {
+      job_.width = width;
+      placement_.emplace(job_, queue.remaining() * set_.calls, options_.device, options_.gpus, observer_);
+      weights_ = Buffer<double>(width * job_.data->columns());
+      told_ = {};
+    }
+    bool suffices = precision_suffices(queue);
+    while (suffices && queue.remaining() > 0) suffices = solve_batch(queue);
+    tell_use();
+    return suffices;
+  }
+
+  bool solve_batch(Queue& queue) {
+    const std::size_t first = queue.solved.size();
+    const std::size_t count = std::min(job_.width, queue.remaining());
+    const std::span entries = std::span(queue.entries).subspan(first, count);
+    Batch batch{.entries = {entries.begin(), entries.end()},
+                .exact_zeros = options_.exact_zeros,
+                .on_move = [&](std::size_t slot, const Standing& now) { queue.log.moved(slot, now); }};
+    if (options_.max_iterations > 0) batch.most_iterations = options_.max_iterations;
+
+    const ColumnMap& map = job_.data->map;
+    const auto packed = [&](std::size_t slot) { return weights_.data() + slot * map.packed_columns; };
+    const auto start = [&](std::size_t slot) -> const double* {
+      const Subproblem& subproblem = queue.subproblems[first + slot];
+      return first + slot < queue.begun ? subproblem.weights : subproblem.initial;
+    };
+    bool warm = false;
+    for (std::size_t slot = 0; slot < count; ++slot) warm |= start(slot) != nullptr;
+    parallel_for(threads_for(count * map.source_columns, 1 << 16, job_.threads), warm ? count : 0,
+                 [&](std::size_t slot) {
+                   if (start(slot) == nullptr) return std::fill(packed(slot), packed(slot + 1), 0.0);
+                   map.pack_weights(start(slot), queue.subproblems[first + slot].stride, packed(slot));
+                 });
+
+    queue.log.begin_batch(first, count);
+    const std::vector<Standing> standings = placement_->solve(batch, weights_, warm);
+    for (std::size_t slot = 0; slot < count; ++slot) {
+      const Subproblem& subproblem = queue.subproblems[first + slot];
+      map.unpack_weights(packed(slot), subproblem.weights, subproblem.stride, job_.threads);
+    }
+    queue.begun = std::max(queue.begun, first + count);
+    const auto too_coarse = [](const Standing& end) { return end.ending == Ending::kTooCoarse; };
+    if (std::any_of(standings.begin(), standings.end(), too_coarse) || !precision_suffices(queue))
+      return false;
+    queue.log.end_batch(standings);
+    for (const Standing& end : standings) {
+      queue.solved.push_back({end.ending == Ending::kConverged, end.iterations, end.objective});
+    }
+    return true;
+  }
+
+  // The times are those since the observer last heard, so that it can add them up.
+  void tell_use() {
+    DeviceUse use = placement_->use();
+    use.start_seconds -= told_.start_seconds;
+    use.load_seconds -= told_.load_seconds;
+    use.solve_seconds -= told_.solve_seconds;
+    told_ = placement_->use();
+    observer_.used(use);
+  }
+
+  TrainingSet set_;
+  const TrainOptions& options_;
+  Observer& observer_;
+  double largest_row_weight_ = 1;
+  bool too_coarse_ = false;
+
+  // The job's data is in one of these two.
+  std::shared_ptr<const Dataset> kept_;
+  std::unique_ptr<Packing> packing_;
+  Job job_;
+  std::optional<Placement> placement_;
+  Buffer<double> weights_;  // a batch's, by packed column
+  DeviceUse told_;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> make_newton_method(const TrainingSet& set, const TrainOptions& options,
+                                           Observer& observer) {
+  return std::make_unique<NewtonMethod>(set, options, observer);
+}
+
+}  // namespace lgpu
