@@ -17,3 +17,6 @@ target_link_libraries(train PRIVATE lgpu_cli)
 
 add_executable(predict cli/predict.cpp)
 target_link_libraries(predict PRIVATE lgpu_cli lgpu_predict)
+
+add_executable(svm-scale cli/scale.cpp)
+target_link_libraries(svm-scale PRIVATE lgpu_cli lgpu_scale)

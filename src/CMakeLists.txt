@@ -18,6 +18,9 @@ target_link_libraries(lgpu_data PUBLIC lgpu_core)
 add_subdirectory(io)
 include(linear/predict.cmake)
 
+add_library(lgpu_scale STATIC scale/range_file.cpp scale/row_scaler.cpp)
+target_link_libraries(lgpu_scale PUBLIC lgpu_io)
+
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 add_library(lgpu_backend STATIC backend/device.cpp backend/cpu/cholesky.cpp backend/cpu/cpu_executor.cpp
                                 backend/cpu/dense_pass.cpp backend/cpu/explicit_hessian.cpp

@@ -59,14 +59,14 @@ struct CommandLine {
 inline constexpr std::string_view kCommonUsage =
     "-q : quiet mode (only warnings and errors)\n"
     "-m threads : number of threads (default: OMP_NUM_THREADS, else every core)\n"
-    "--device auto|cpu|gpu|mix : where to train; prediction uses the CPU (default: LIBLINEAR_GPU_DEVICE, "
-    "else "
-    "auto)\n"
+    "--zero-based : the data's feature indices start at 0\n"
+    "--help, --version : print this text or the version\n";
+// And for those that only matter to a program that trains.
+inline constexpr std::string_view kDeviceUsage =
+    "--device auto|cpu|gpu|mix : where to train (default: LIBLINEAR_GPU_DEVICE, else auto)\n"
     "--gpu-memory size : the most to take on each GPU, as in 8G (default: LIBLINEAR_GPU_MEMORY, else what is "
     "free)\n"
-    "--gpus list : the GPUs to train on, as in 0,1 (default: 0)\n"
-    "--zero-based : the data's feature indices start at 0\n"
-    "--help, --version\n";
+    "--gpus list : the GPUs to train on, as in 0,1 (default: 0)\n";
 
 // `take_option` is offered the options that are not common, and says whether it knows them.
 CommandLine parse_command_line(std::span<char* const> words, std::size_t least_files, std::size_t most_files,

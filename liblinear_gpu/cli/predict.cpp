@@ -22,6 +22,8 @@ namespace {
 constexpr std::string_view kUsage = R"(Usage: predict [options] test_file model_file output_file
 options:
 -b 0|1 : whether to write probabilities too; for logistic regression only (default 0)
+--decision-values : write each row's decision values after its prediction
+--device name : accepted as by train, but prediction always uses the CPU
 )";
 
 // How well predictions match the file's labels.
@@ -65,51 +67,76 @@ struct alignas(kCacheLine) BlockResult {
   std::string text;  // their lines of the output file
 };
 
-void predict_block(const ModelView& model, bool probabilities, const RowBlock& block, BlockResult& result) {
+// What follows the prediction on each line.
+enum class Detail { kNone, kProbabilities, kDecisionValues };
+
+void append_values(std::string& text, std::span<const double> values, int digits) {
+  for (const double value : values) {
+    text += ' ';
+    append_double(text, value, digits);
+  }
+}
+
+void predict_block(const ModelView& model, Detail detail, const RowBlock& block, BlockResult& result) {
   std::vector<double> values(static_cast<std::size_t>(model.classes));
   result.predictions.resize(block.rows);
   result.text.clear();
   for (std::size_t row = 0; row < block.rows; ++row) {
     result.predictions[row] = predict_row(model, block, row, values.data());
     append_double(result.text, result.predictions[row], kExactDigits);
-    if (probabilities) {
+    if (detail == Detail::kProbabilities) {
       convert_to_probabilities(model, values.data());
-      for (const double probability : values) {
-        result.text += ' ';
-        append_double(result.text, probability, kShortDigits);
-      }
+      append_values(result.text, values, kShortDigits);
+    } else if (detail == Detail::kDecisionValues) {
+      append_values(result.text, {values.data(), model.outputs()}, kExactDigits);
     }
     result.text += '\n';
   }
 }
 
-void run(std::span<char* const> words) {
+struct PredictCommand {
+  CommandLine line;
+  Detail detail = Detail::kNone;
+};
+
+PredictCommand parse_command(std::span<char* const> words) {
   bool probabilities = false;
-  const CommandLine line = parse_command_line(words, 3, 3, [&](Option& option) {
+  bool decision_values = false;
+  CommandLine line = parse_command_line(words, 3, 3, [&](Option& option) {
+    if (option.name() == "--decision-values") return decision_values = true;
     if (option.letter() != 'b') return false;
     const int value = option.integer();
     if (value != 0 && value != 1) throw Error("option -b needs 0 or 1");
     probabilities = value == 1;
     return true;
   });
+  if (probabilities && decision_values) throw Error("give either -b 1 or --decision-values, not both");
+  if (probabilities) return {std::move(line), Detail::kProbabilities};
+  return {std::move(line), decision_values ? Detail::kDecisionValues : Detail::kNone};
+}
 
+void run(std::span<char* const> words) {
+  const PredictCommand command = parse_command(words);
+  const CommandLine& line = command.line;
   InputFile input(line.files[0], "input");
   refuse_overwriting(line.files[0], line.files[2]);
   refuse_overwriting(line.files[1], line.files[2]);
   OutputFile::check_writable(line.files[2], "can't open output file");
   const Model model = read_model(line.files[1], line.reading.threads);
-  if (probabilities && !is_logistic(model.solver)) {
+  if (command.detail == Detail::kProbabilities && !is_logistic(model.solver)) {
     throw FileError("probability output is only supported for logistic regression");
   }
   GuardedOutput output(line.files[2], "can't write output file");
   Console console(line.quiet);
   if (output.is_terminal()) console.stop_showing_progress();
-  if (probabilities) output.write(fmt::format("labels {}\n", fmt::join(model.labels, " ")));
+  if (command.detail != Detail::kNone && has_labels(model.solver)) {
+    output.write(fmt::format("labels {}\n", fmt::join(model.labels, " ")));
+  }
 
   Score score;
   std::vector<BlockResult> results(pipeline_slots(line.reading.threads));
   const auto work = [&](const ParsedRows& rows, std::size_t slot) {
-    predict_block(model.view(), probabilities, rows.block(), results[slot]);
+    predict_block(model.view(), command.detail, rows.block(), results[slot]);
   };
   const auto finish = [&](const ParsedRows& rows, std::size_t slot) {
     output.write(results[slot].text);

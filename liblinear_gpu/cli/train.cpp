@@ -117,5 +117,6 @@ void run(std::span<char* const> words) {
 }  // namespace lgpu::cli
 
 int main(int argc, char** argv) {
-  return lgpu::cli::run_program(argc, argv, lgpu::cli::kUsage, lgpu::cli::run);
+  using namespace lgpu::cli;
+  return run_program(argc, argv, std::string(kUsage).append(kDeviceUsage), run);
 }

@@ -1,5 +1,6 @@
-lgpu_add_tests(face_tests SOURCES library_test.cpp programs_test.cpp LIBRARIES lgpu_capi ${CMAKE_DL_LIBS})
-add_dependencies(face_tests linear train predict)
+lgpu_add_tests(face_tests SOURCES library_test.cpp programs_test.cpp scale_test.cpp
+               LIBRARIES lgpu_capi ${CMAKE_DL_LIBS})
+add_dependencies(face_tests linear train predict svm-scale)
 target_compile_definitions(face_tests PRIVATE LIBRARY_PATH="$<TARGET_FILE:linear>"
                                               PROGRAM_FOLDER="$<TARGET_FILE_DIR:train>")
 

@@ -101,6 +101,7 @@ TEST_CASE("a bad command line is refused, and nothing is written") {
       {"train .", "can't read file .: Is a directory\n", false},
       {"train ok absent/m", "can't save model to file absent/m: No such file or directory\n", false},
       {"predict -b 2 ok m out", "ERROR: option -b needs 0 or 1\n", false},
+      {"predict -b 1 --decision-values ok m out", "ERROR: give either -b 1 or --decision-values", false},
       {"predict ok absent out", "can't open model file absent: No such file or directory\n", false},
       {"predict ok m absent/out", "can't open output file absent/out: ", false},
       {"predict -b 1 ok <(train -q ok /dev/stdout) out",
@@ -183,6 +184,19 @@ TEST_CASE("probability output keeps long labels exact") {
   work.write("data", "1234567 1:1\n1234568 1:-1\n");
   CHECK(work.output_of("train -q -s 0 data m; predict -q -b 1 data m out; cut -d' ' -f1 out") ==
         "labels\n1234567\n1234568\n");
+}
+
+TEST_CASE("decision values follow the prediction, one for each column of weights") {
+  const auto [header, weights, expected] = GENERATE(table<std::string, std::string, std::string>({
+      {"L2R_L2LOSS_SVC_DUAL nr_class 2 label 5 7 bias 2", "0.1 -1", "labels 5 7\n7 -1.7\n"},
+      {"MCSVM_CS nr_class 2 label 5 7 bias -1", "0.1 -1", "labels 5 7\n5 0.30000000000000004 -3\n"},
+      {"L2R_LR nr_class 3 label 5 7 9 bias -1", "1 3 2", "labels 5 7 9\n7 3 9 6\n"},
+      {"L2R_L2LOSS_SVR nr_class 2 bias -1", "0.5", "1.5 1.5\n"},
+      {"ONECLASS_SVM nr_class 2 bias -1 rho 4", "1", "-1 -1\n"},
+  }));
+  const Workspace work;
+  work.write("m", "solver_type " + header + " nr_feature 1\nw\n" + weights);
+  CHECK(work.output_of("predict -q --decision-values <(echo 5 1:3) m /dev/stdout") == expected);
 }
 
 TEST_CASE("probabilities stay numbers when every class scores far below zero") {
