@@ -20,3 +20,5 @@ target_link_libraries(predict PRIVATE lgpu_cli lgpu_predict)
 
 add_executable(svm-scale cli/scale.cpp)
 target_link_libraries(svm-scale PRIVATE lgpu_cli lgpu_scale)
+
+include(install.cmake)

@@ -1,0 +1,90 @@
+# What `cmake --install` and CPack deliver. docs/compatibility.md shows the tree.
+
+# Programs look for the CUDA module in ../lib.
+set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed, relative to the prefix")
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+set(packaging ${CMAKE_CURRENT_LIST_DIR}/packaging)
+set(staging ${CMAKE_CURRENT_BINARY_DIR}/install)
+
+# Installs a symbolic link. Both paths are relative to the prefix.
+function(lgpu_install_link link original)
+  cmake_path(GET link PARENT_PATH folder)
+  cmake_path(RELATIVE_PATH original BASE_DIRECTORY ${folder})
+  file(MAKE_DIRECTORY ${staging}/${folder})
+  file(CREATE_LINK ${original} ${staging}/${link} SYMBOLIC)
+  install(FILES ${staging}/${link} DESTINATION ${folder})
+endfunction()
+
+# Libraries and headers. The other layouts stay off the search paths, as their names clash.
+set(exported_targets linear linear_static)
+install(TARGETS ${exported_targets} EXPORT targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
+foreach(abi IN LISTS other_abis)
+  set(headers ${CMAKE_INSTALL_INCLUDEDIR}/liblinear-gpu/${abi})
+  set(libraries ${CMAKE_INSTALL_LIBDIR}/liblinear-gpu/${abi})
+  install(TARGETS linear_${abi} EXPORT targets LIBRARY DESTINATION ${libraries} INCLUDES DESTINATION ${headers})
+  install(FILES ${PROJECT_BINARY_DIR}/include/${abi}/linear.h DESTINATION ${headers})
+  if(TARGET lgpu_cuda_module)
+    lgpu_install_link(${libraries}/${cuda_module} ${CMAKE_INSTALL_LIBDIR}/${cuda_module})
+  endif()
+endforeach()
+lgpu_install_link(${CMAKE_INSTALL_LIBDIR}/liblinear.so.5
+                  ${CMAKE_INSTALL_LIBDIR}/liblinear-gpu/upstream5/liblinear.so.5)
+
+if(TARGET lgpu_cuda_module)
+  set_target_properties(lgpu_cuda_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for cuBLAS and cuSPARSE
+  install(TARGETS lgpu_cuda_module DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  if(NOT CMAKE_INSTALL_LIBDIR STREQUAL "lib")
+    lgpu_install_link(lib/${cuda_module} ${CMAKE_INSTALL_LIBDIR}/${cuda_module})
+  endif()
+endif()
+
+# Installs the program `target` as `name`, with a man page made from its --help.
+function(lgpu_install_program target name summary)
+  install(PROGRAMS $<TARGET_FILE:${target}> TYPE BIN RENAME ${name})
+  if(CMAKE_CROSSCOMPILING)
+    return()
+  endif()
+  set(page ${PROJECT_BINARY_DIR}/man/man1/${name}.1)
+  add_custom_command(TARGET ${target} POST_BUILD BYPRODUCTS ${page} VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${target}> -DPAGE=${page}
+                             "-DSUMMARY=${summary}" -DVERSION=${PROJECT_VERSION} -P ${packaging}/man_page.cmake)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${packaging}/man_page.cmake)
+  install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endfunction()
+
+lgpu_install_program(train liblinear-train "train a linear classifier or regressor")
+lgpu_install_program(predict liblinear-predict "apply a linear model to a data file")
+lgpu_install_program(svm-scale liblinear-scale "scale each feature of a data file to a range")
+foreach(name train predict)
+  lgpu_install_link(${CMAKE_INSTALL_BINDIR}/${name} ${CMAKE_INSTALL_BINDIR}/liblinear-${name})
+  lgpu_install_link(${CMAKE_INSTALL_MANDIR}/man1/${name}.1 ${CMAKE_INSTALL_MANDIR}/man1/liblinear-${name}.1)
+endforeach()
+
+# The name svm-scale is LIBSVM's, so it is taken only where it is free. Packages leave this component out.
+function(lgpu_install_svm_scale_link folder extension)
+  install(CODE "set(link \"\${CMAKE_INSTALL_PREFIX}/${folder}/svm-scale${extension}\")
+                set(original liblinear-scale${extension})
+                include(\"${packaging}/link_if_free.cmake\")" COMPONENT svm-scale)
+endfunction()
+lgpu_install_svm_scale_link(${CMAKE_INSTALL_BINDIR} "")
+lgpu_install_svm_scale_link(${CMAKE_INSTALL_MANDIR}/man1 .1)
+
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/liblinear-gpu RENAME copyright)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/liblinear-gpu)
+
+# For CMake and pkg-config. Both files find the rest from their own place, so the tree can be moved.
+set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/liblinear_gpu)
+install(EXPORT targets NAMESPACE liblinear_gpu:: FILE liblinear_gpuConfig.cmake DESTINATION ${cmake_folder})
+write_basic_package_version_file(liblinear_gpuConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/liblinear_gpuConfigVersion.cmake DESTINATION ${cmake_folder})
+
+file(RELATIVE_PATH prefix_from_pc_file /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+get_target_property(static_dependencies linear_static INTERFACE_LINK_LIBRARIES)
+list(JOIN static_dependencies " -l" static_dependencies)
+configure_file(${packaging}/liblinear-gpu.pc.in liblinear-gpu.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/liblinear-gpu.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+include(${packaging}/debian.cmake)
