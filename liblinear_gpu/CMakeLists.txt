@@ -12,8 +12,9 @@ target_include_directories(lgpu_cli PUBLIC .)
 target_compile_definitions(lgpu_cli PRIVATE LIBLINEAR_GPU_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lgpu_cli PUBLIC lgpu_data_reader lgpu_linear)
 
-add_executable(train cli/train.cpp)
-target_link_libraries(train PRIVATE lgpu_cli)
+find_package(nlohmann_json REQUIRED)
+add_executable(train cli/report.cpp cli/train.cpp cli/train_command.cpp)
+target_link_libraries(train PRIVATE lgpu_cli nlohmann_json::nlohmann_json)
 
 add_executable(predict cli/predict.cpp)
 target_link_libraries(predict PRIVATE lgpu_cli lgpu_predict)

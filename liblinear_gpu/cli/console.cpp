@@ -60,7 +60,10 @@ void Console::stop_showing_progress() {
 }
 
 void Console::log(std::string_view text) {
-  if (quiet_) return;
+  if (!quiet_) print_result(text);
+}
+
+void Console::print_result(std::string_view text) {
   erase_bar();
   print(text);
   draw_bar();

@@ -23,6 +23,9 @@ class Console final : public Observer {
   // For when the program's own output goes to the terminal.
   void stop_showing_progress();
 
+  // Prints even when quiet.
+  void print_result(std::string_view text);
+
   void log(std::string_view text) override;
   void warn(std::string_view message) override;
   void progress(std::string_view stage, double fraction) override;

@@ -61,9 +61,16 @@ struct Subproblem {
 struct Convergence {
   bool converged = false;
   int iterations = 0;
-  double objective = 0;  // primal; for solver 21, |w|^2 / 2
-  double rho = 0;        // solver 21 only
+  double objective = 0;            // primal; for solver 21, |w|^2 / 2
+  double rho = 0;                  // solver 21 only
+  double first_gradient_norm = 0;  // solvers 0, 2 and 11 only: at the starting point
 };
+
+// Whether all converged, the most iterations, and the sum of the objectives.
+Convergence summarise(std::span<const Convergence> all);
+
+// How many of the `requested` threads (0: all cores) are worth starting for so many rows and entries.
+int threads_for_data(std::size_t rows, double entries, int requested);
 
 // Solves subproblems on one packed copy of the data, which it makes in the first call and keeps for later
 // ones. It tells the observer LIBLINEAR's log lines, subproblem by subproblem; a warning for each that did

@@ -12,8 +12,6 @@
 namespace lgpu {
 namespace {
 
-constexpr std::size_t kEntriesPerThread = 1 << 15;
-
 // As many problems as keep their vectors within about the data's own size, in batches of equal width.
 std::size_t batch_width(const Dataset& data, std::size_t problems) {
   constexpr std::size_t kWidest = 16;  // beyond this, a pass costs the same for each further problem
@@ -30,6 +28,7 @@ struct Queue {
   std::vector<Batch::Entry> entries;
   TrainingLog log;
   std::vector<Convergence> solved = {};
+  std::vector<double> first_gradient_norms = std::vector<double>(subproblems.size());
   std::size_t begun = 0;  // this many hold a point to go on from
 
   std::size_t remaining() const { return subproblems.size() - solved.size(); }
@@ -84,9 +83,7 @@ class NewtonMethod final : public Method {
     constexpr double kLeastSingleEntries = 1 << 16;  // less than this fits the cache anyway
     set_.rows.restore();
     const Survey expected = survey(set_.rows);
-    const auto work = static_cast<std::size_t>(expected.entries) + set_.rows.rows();
-    int threads = threads_for(work, kEntriesPerThread, kMaxThreads);
-    if (threads > 1) threads = std::min(threads, resolve_threads(options_.threads));
+    const int threads = threads_for_data(set_.rows.rows(), expected.entries, options_.threads);
     const bool single = !too_coarse_ && expected.entries >= kLeastSingleEntries &&
                         suits_single_precision(expected.sum_of_squares, queue);
     const Precision precision = single ? Precision::kSingle : Precision::kDouble;
@@ -134,9 +131,13 @@ class NewtonMethod final : public Method {
     const std::size_t first = queue.solved.size();
     const std::size_t count = std::min(job_.width, queue.remaining());
     const std::span entries = std::span(queue.entries).subspan(first, count);
-    Batch batch{.entries = {entries.begin(), entries.end()},
-                .exact_zeros = options_.exact_zeros,
-                .on_move = [&](std::size_t slot, const Standing& now) { queue.log.moved(slot, now); }};
+    const auto on_move = [&](std::size_t slot, const Standing& now) {
+      if (now.iterations == 0 && first + slot >= queue.begun)
+        queue.first_gradient_norms[first + slot] = now.gradient_norm;
+      queue.log.moved(slot, now);
+    };
+    Batch batch{
+        .entries = {entries.begin(), entries.end()}, .exact_zeros = options_.exact_zeros, .on_move = on_move};
     if (options_.max_iterations > 0) batch.most_iterations = options_.max_iterations;
 
     const ColumnMap& map = job_.data->map;
@@ -165,7 +166,10 @@ class NewtonMethod final : public Method {
       return false;
     queue.log.end_batch(standings);
     for (const Standing& end : standings) {
-      queue.solved.push_back({end.ending == Ending::kConverged, end.iterations, end.objective});
+      queue.solved.push_back({.converged = end.ending == Ending::kConverged,
+                              .iterations = end.iterations,
+                              .objective = end.objective,
+                              .first_gradient_norm = queue.first_gradient_norms[queue.solved.size()]});
     }
     return true;
   }

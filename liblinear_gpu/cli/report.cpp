@@ -1,0 +1,86 @@
+#include "cli/report.h"
+
+#include <nlohmann/json.hpp>
+
+namespace lgpu::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json ending(const Convergence& end) {
+  return {{"converged", end.converged}, {"iterations", end.iterations}, {"objective", end.objective}};
+}
+
+// Those of the last thing that was trained.
+const std::vector<Convergence>& endings(const Results& results) {
+  if (results.model) return results.model->convergence;
+  return results.search ? results.search->convergence : results.validation.value().convergence;
+}
+
+Json candidate(const Candidate& tried, bool regression) {
+  if (regression) return {{"c", tried.cost}, {"p", tried.insensitivity}, {"mean_squared_error", tried.score}};
+  return {{"c", tried.cost}, {"accuracy", tried.score}};
+}
+
+void add_selection(Json& json, const Results& results, bool regression) {
+  if (results.validation) {
+    const Scores& scores = results.validation->scores;
+    Json& validation = json["cross_validation"] = {{"folds", results.folds}};
+    if (regression) {
+      validation["mean_squared_error"] = scores.mean_squared_error;
+      validation["squared_correlation"] = scores.squared_correlation;
+    } else {
+      validation["accuracy"] = scores.accuracy;
+    }
+  }
+  if (results.search) {
+    Json& search = json["search"] = {{"folds", results.folds}};
+    search["best"] = candidate(results.search->best, regression);
+    for (const Candidate& each : results.search->tried)
+      search["tried"].push_back(candidate(each, regression));
+  }
+}
+
+}  // namespace
+
+void Report::warn(std::string_view message) {
+  warnings_.emplace_back(message);
+  Relay::warn(message);
+}
+
+void Report::end_phase(const std::string& phase) {
+  const Clock::time_point began = std::exchange(phase_began_, Clock::now());
+  seconds_.emplace_back(phase, std::chrono::duration<double>(phase_began_ - began).count());
+}
+
+std::string Report::json(const TrainOptions& options, const Results& results) const {
+  Json json = {{"solver", static_cast<int>(options.solver)},
+               {"device", use_.device},
+               {"threads", options.threads},
+               {"rows", results.rows},
+               {"features", results.features}};
+  json.update(ending(summarise(endings(results))));
+  if (results.model && has_labels(options.solver)) json["labels"] = results.model->labels;
+  for (const Convergence& each : endings(results)) json["problems"].push_back(ending(each));
+  add_selection(json, results, is_regression(options.solver));
+
+  double total = 0;
+  for (const auto& [phase, seconds] : seconds_) {
+    json["seconds"][phase] = seconds;
+    total += seconds;
+  }
+  json["seconds"]["total"] = total;
+  if (use_.gpus > 0) {
+    json["gpu"] = {{"count", use_.gpus},
+                   {"share", use_.gpu_share},
+                   {"peak_bytes", use_.peak_gpu_bytes},
+                   {"start_seconds", use_.start_seconds},
+                   {"load_seconds", use_.load_seconds},
+                   {"solve_seconds", use_.solve_seconds}};
+  }
+  json["warnings"] = warnings_;
+  // Warnings can quote file names, which need not be UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace lgpu::cli

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "linear/relay.h"
+#include "linear/selection.h"
+#include "linear/train.h"
+
+namespace lgpu::cli {
+
+// What a run of `train` found.
+struct Results {
+  std::size_t rows = 0;
+  std::size_t features = 0;
+  std::size_t folds = 0;
+  std::optional<CrossValidation> validation;
+  std::optional<Search> search;
+  std::optional<TrainedModel> model;
+};
+
+// What `train --report` writes. It hears the engine on the way to another observer.
+class Report final : public Relay {
+ public:
+  using Relay::Relay;
+
+  void warn(std::string_view message) override;
+  void warn_about_option(std::string_view message) override { warn(message); }
+  void used(const DeviceUse& use) override { add_use(use_, use); }
+
+  // Charges the time since the last call, or since construction, to `phase`.
+  void end_phase(const std::string& phase);
+
+  std::string json(const TrainOptions& options, const Results& results) const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point phase_began_ = Clock::now();
+  std::vector<std::pair<std::string, double>> seconds_;
+  std::vector<std::string> warnings_;
+  DeviceUse use_;
+};
+
+}  // namespace lgpu::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/observer.h"
+#include "core/threads.h"
+
+namespace lgpu {
+
+// A split of the rows for cross-validation.
+struct Folds {
+  std::size_t count = 0;
+  std::vector<std::uint32_t> order;  // the rows, shuffled; those of weight 0 are left out
+
+  // The part of `order` that a fold holds out.
+  Range places(std::size_t fold) const { return even_part(order.size(), count, fold); }
+};
+
+// LIBLINEAR's folds. Like it, this calls rand() once for each row, so that srand() decides them. More folds
+// than rows become one for each row, with a warning. Throws Error if there are fewer than two of either.
+Folds draw_folds(std::size_t rows, int count, Observer& observer, std::span<const double> row_weights = {});
+
+}  // namespace lgpu

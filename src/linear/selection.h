@@ -1,0 +1,61 @@
+#pragma once
+
+// Model selection, with LIBLINEAR's rules. The data is packed once for all folds and parameters. Initial
+// weights in the options are not used, since they may have seen the held-out rows. Both functions throw as
+// train() does.
+
+#include <span>
+#include <vector>
+
+#include "core/observer.h"
+#include "data/row_source.h"
+#include "linear/folds.h"
+#include "linear/method.h"
+#include "linear/options.h"
+
+namespace lgpu {
+
+// How well predictions match the labels, over the rows that have a weight. Each of them counts once.
+struct Scores {
+  double accuracy = 0;  // from 0 to 1
+  double mean_squared_error = 0;
+  double squared_correlation = 0;
+};
+
+struct CrossValidation {
+  std::vector<double> predictions;  // for each row, by the model that did not see it
+  Scores scores;
+  std::vector<Convergence> convergence;  // of each fold's subproblems
+};
+
+CrossValidation cross_validate(RowSource& rows, std::span<const double> labels, const TrainOptions& options,
+                               const Folds& folds, Observer& observer);
+
+// Where a search begins and ends. What is not positive is chosen as LIBLINEAR does.
+struct SearchRange {
+  double first_cost = -1;
+  double first_insensitivity = -1;  // the search goes down from it
+  double most_cost = -1;
+};
+
+struct Candidate {
+  double cost = 0;
+  double insensitivity = -1;  // for regression
+  double score = 0;           // accuracy from 0 to 1, or mean squared error
+};
+
+struct Search {
+  Candidate best;
+  std::vector<Candidate> tried;
+  std::vector<Convergence> convergence;  // of each fold's subproblems, for the best
+};
+
+// Why there can be no search with these options, or nullptr.
+const char* check_search(const TrainOptions& options);
+
+// Finds the cost, and for regression the insensitivity, that cross-validates best. It logs a line for each
+// candidate, and nothing of their training.
+Search search_parameters(RowSource& rows, std::span<const double> labels, const TrainOptions& options,
+                         const Folds& folds, const SearchRange& range, Observer& observer);
+
+}  // namespace lgpu

@@ -1,0 +1,136 @@
+#include "linear/validator.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "data/pack.h"
+#include "linear/predict.h"
+
+namespace lgpu {
+
+Validator::Validator(RowSource& rows, std::span<const double> labels, const TrainOptions& options,
+                     const Folds& folds, std::size_t rounds, Observer& observer)
+    : rows_(rows),
+      labels_(labels),
+      options_(options),
+      folds_(folds),
+      task_(rows_, labels, options, observer),
+      fold_of_row_(labels.size()),
+      set_(task_.training_set()) {
+  if (folds.order.size() != task_.all_rows().rows) throw Error("the folds were drawn for other rows");
+  rows.restore();
+  threads_ = threads_for_data(rows_.rows(), survey(rows_).entries, options.threads);
+  parallel_for(threads_, folds.count, [&](std::size_t fold) {
+    const Range places = folds.places(fold);
+    for (std::size_t place = places.first; place < places.last; ++place) {
+      fold_of_row_[folds.order[place]] = static_cast<std::int32_t>(fold);
+    }
+  });
+  if (has_labels(options.solver)) {
+    const Classes& classes = task_.classes();
+    held_out_.resize(folds.count * classes.labels.size());
+    for (std::size_t row = 0; row < labels.size(); ++row) {
+      const auto number = static_cast<std::size_t>(classes.of_row[row]);
+      if (counts(row)) ++held_out_[fold_of_row_[row] * classes.labels.size() + number];
+    }
+  }
+  set_.folds = fold_of_row_;
+  set_.calls = rounds;
+  method_ = choose_method(set_, options, observer);
+}
+
+Sample Validator::sample(std::size_t fold) const {
+  const Range held_out = folds_.places(fold);
+  Sample sample{.rows = folds_.order.size() - held_out.size(),
+                .held_out_fold = static_cast<std::int32_t>(fold)};
+  const Classes& classes = task_.classes();
+  std::vector<std::size_t> unlisted = classes.sizes;  // rows of each class
+  for (std::size_t c = 0; c < unlisted.size(); ++c) unlisted[c] -= held_out_[fold * unlisted.size() + c];
+
+  std::vector<int> labels;
+  for (std::size_t i = 0, listed = 0; !unlisted.empty() && listed < sample.rows; ++i) {
+    const std::size_t row = folds_.order[i < held_out.first ? i : i + held_out.size()];
+    const auto number = static_cast<std::size_t>(classes.of_row[row]);
+    if (unlisted[number] == 0) continue;
+    sample.classes.push_back({number, unlisted[number]});
+    labels.push_back(classes.labels[number]);
+    listed += std::exchange(unlisted[number], 0);
+  }
+  if (swaps_places(labels)) std::swap(sample.classes[0], sample.classes[1]);
+  return sample;
+}
+
+std::vector<Fit> Validator::fits(Range folds, double cost, double insensitivity) const {
+  std::vector<Fit> fits;
+  for (std::size_t fold = folds.first; fold < folds.last; ++fold) {
+    fits.push_back(task_.fit(sample(fold), cost, insensitivity));
+  }
+  return fits;
+}
+
+std::size_t Validator::weights_per_fold() const {
+  const std::size_t classes = task_.classes().labels.size();
+  return rows_.columns() * (classes > 2 ? classes : 1);
+}
+
+std::vector<Convergence> Validator::train(std::span<Fit> fits) {
+  std::vector<Subproblem> all;
+  for (const Fit& fit : fits) all.insert(all.end(), fit.subproblems.begin(), fit.subproblems.end());
+  std::vector<Convergence> convergence = method_->solve(all);
+  if (options_.solver == Solver::kOneClass) {
+    for (std::size_t i = 0; i < fits.size(); ++i) fits[i].model.rho = convergence[i].rho;
+  }
+  return convergence;
+}
+
+void Validator::scan(BlockVisitor visit) const {
+  parallel_for(threads_, parts(), [&](std::size_t part) {
+    const Range range = even_part(rows_.rows(), parts(), part);
+    std::size_t first_row = range.first;
+    rows_.scan(range, [&](const RowBlock& block) {
+      visit(part, first_row, block);
+      first_row += block.rows;
+    });
+  });
+}
+
+void Validator::predict(std::span<const Fit> fits, std::span<double> predictions) const {
+  std::vector<ModelView> models;
+  for (const Fit& fit : fits) models.push_back(fit.model.view());
+  const std::int32_t first_fold = fits.front().subproblems.front().held_out_fold;
+  scan([&](std::size_t, std::size_t first_row, const RowBlock& block) {
+    std::vector<double> decision_values(task_.classes().labels.size() + 1);
+    for (std::size_t i = 0; i < block.rows; ++i) {
+      const auto place = static_cast<std::size_t>(fold_of_row_[first_row + i] - first_fold);
+      if (place >= models.size()) continue;
+      const auto for_each_entry = [&](const auto& add) {
+        for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e) {
+          add(block.columns[e], block.values[e]);
+        }
+      };
+      predictions[first_row + i] = predict_entries(models[place], for_each_entry, decision_values.data());
+    }
+  });
+}
+
+Scores Validator::scores(std::span<const double> predictions) const {
+  double correct = 0, errors = 0, p = 0, y = 0, pp = 0, yy = 0, py = 0;
+  for (std::size_t row = 0; row < labels_.size(); ++row) {
+    if (!counts(row)) continue;
+    const double prediction = predictions[row];
+    const double label = labels_[row];
+    correct += prediction == label ? 1 : 0;
+    errors += (prediction - label) * (prediction - label);
+    p += prediction;
+    y += label;
+    pp += prediction * prediction;
+    yy += label * label;
+    py += prediction * label;
+  }
+  const auto n = static_cast<double>(folds_.order.size());
+  return {.accuracy = correct / n,
+          .mean_squared_error = errors / n,
+          .squared_correlation = (n * py - p * y) * (n * py - p * y) / ((n * pp - p * p) * (n * yy - y * y))};
+}
+
+}  // namespace lgpu

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "linear/relay.h"
+#include "linear/selection.h"
+#include "linear/task.h"
+
+namespace lgpu {
+
+// Trains the folds' models on one packed copy of the rows, and predicts the rows that they hold out.
+class Validator {
+ public:
+  // The arguments must outlive it. `rounds` is about how often each fold will be trained.
+  Validator(RowSource& rows, std::span<const double> labels, const TrainOptions& options, const Folds& folds,
+            std::size_t rounds, Observer& observer);
+
+  // The models of these folds, untrained. Each is the one that LIBLINEAR makes of the fold's rows: it has
+  // only their classes, in the order of their shuffled appearance.
+  std::vector<Fit> fits(Range folds, double cost, double insensitivity) const;
+  std::vector<Convergence> train(std::span<Fit> fits);
+  // Writes the predictions of the rows that these consecutive folds hold out.
+  void predict(std::span<const Fit> fits, std::span<double> predictions) const;
+  Scores scores(std::span<const double> predictions) const;
+
+  // Shows `visit` all rows, cut into parts() that threads share out.
+  using BlockVisitor = FunctionRef<void(std::size_t part, std::size_t first_row, const RowBlock&)>;
+  void scan(BlockVisitor visit) const;
+  std::size_t parts() const { return std::size_t{4} * threads_; }
+
+  std::size_t weights_per_fold() const;
+
+ private:
+  // The rows must stay after they are packed, to be predicted.
+  class Unreleased final : public RowSource {
+   public:
+    explicit Unreleased(const RowSource& source) : source_(source) {}
+    std::size_t rows() const override { return source_.rows(); }
+    std::size_t columns() const override { return source_.columns(); }
+    void scan(Range rows, Visitor visit) const override { source_.scan(rows, visit); }
+
+   private:
+    const RowSource& source_;
+  };
+
+  bool counts(std::size_t row) const { return set_.row_weights.empty() || set_.row_weights[row] > 0; }
+  Sample sample(std::size_t fold) const;
+
+  Unreleased rows_;
+  std::span<const double> labels_;
+  const TrainOptions& options_;
+  const Folds& folds_;
+  Task task_;
+  std::vector<std::int32_t> fold_of_row_;  // rows of weight 0 are in fold 0
+  std::vector<std::uint32_t> held_out_;    // how many rows, by fold and class
+  TrainingSet set_;
+  int threads_ = 1;
+  std::unique_ptr<Method> method_;
+};
+
+// Passes on what one stretch of a longer job says, with its progress as a part of the whole.
+class Stretch final : public Relay {
+ public:
+  Stretch(Observer& whole, bool logs) : Relay(whole), logs_(logs) {}
+
+  void begin(double from, double to) {
+    from_ = from;
+    to_ = to;
+  }
+
+  void log(std::string_view text) override {
+    if (logs_) Relay::log(text);
+  }
+  void progress(std::string_view stage, double fraction) override {
+    Relay::progress(stage, fraction < 0 ? fraction : from_ + fraction * (to_ - from_));
+  }
+
+ private:
+  bool logs_;
+  double from_ = 0;
+  double to_ = 1;
+};
+
+}  // namespace lgpu
