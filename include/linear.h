@@ -88,6 +88,15 @@ const char* check_parameter(const struct problem* prob, const struct parameter* 
 /* NULL on failure, after printing the reason. The problem is neither changed nor kept. */
 struct model* train(const struct problem* prob, const struct parameter* param);
 
+/* These two shuffle the rows with rand(), as LIBLINEAR does. On failure they print the reason and give NaN.
+ */
+/* Fills target with each row's prediction by the model that did not see it. */
+void cross_validation(const struct problem* prob, const struct parameter* param, int nr_fold, double* target);
+/* For solvers 0, 2 and 11. A start that is not positive is chosen from the data. The score is the accuracy
+ * from 0 to 1, or the mean squared error; best_p is -1 for a classifier. */
+void find_parameters(const struct problem* prob, const struct parameter* param, int nr_fold, double start_C,
+                     double start_p, double* best_C, double* best_p, double* best_score);
+
 /* These return the label or the regression value. If the model has a bias, x must end with its node. */
 double predict(const struct model* model_, const struct feature_node* x);
 double predict_values(const struct model* model_, const struct feature_node* x, double* dec_values);

@@ -40,6 +40,11 @@ if(TARGET lgpu_cuda_module)
   endif()
 endif()
 
+install(CODE [[
+  if(CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$" AND EXISTS /usr/lib/python3/dist-packages/liblinearutil.py)
+    message(WARNING "Debian's python3-liblinear will now load liblinear.so.6, and misread it. See docs/install.md")
+  endif()]])
+
 # Installs the program `target` as `name`, with a man page made from its --help.
 function(lgpu_install_program target name summary)
   install(PROGRAMS $<TARGET_FILE:${target}> TYPE BIN RENAME ${name})

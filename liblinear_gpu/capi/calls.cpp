@@ -1,5 +1,6 @@
 #include "capi/calls.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "core/threads.h"
 #include "io/model_file.h"
 #include "linear/predict.h"
+#include "linear/selection.h"
 #include "linear/train.h"
 
 namespace lgpu::capi {
@@ -37,6 +39,34 @@ Model train_problem(const problem& source, const TrainOptions& options) {
   NodeRows rows(source);
   PrintingObserver observer;
   return train(rows, {source.y, rows.rows()}, with_environment(options), observer);
+}
+
+void cross_validate_problem(const problem& source, const TrainOptions& options, int folds, double* target) {
+  require(target, "target");
+  NodeRows rows(source);
+  PrintingObserver observer;
+  const CrossValidation result = cross_validate(rows, {source.y, rows.rows()}, with_environment(options),
+                                                draw_folds(rows.rows(), folds, observer), observer);
+  std::copy(result.predictions.begin(), result.predictions.end(), target);
+}
+
+void search_problem(const problem& source, TrainOptions options, int folds, double first_cost,
+                    double first_insensitivity, double* best_cost, double* best_insensitivity,
+                    double* best_score) {
+  require(best_cost, "best_C");
+  require(best_insensitivity, "best_p");
+  require(best_score, "best_score");
+  // The search replaces both, so callers need not have set them.
+  options.cost = 1;
+  options.insensitivity = 0;
+  NodeRows rows(source);
+  PrintingObserver observer;
+  const Search search = search_parameters(rows, {source.y, rows.rows()}, with_environment(options),
+                                          draw_folds(rows.rows(), folds, observer),
+                                          {first_cost, first_insensitivity}, observer);
+  *best_cost = search.best.cost;
+  *best_insensitivity = search.best.insensitivity;
+  *best_score = search.best.score;
 }
 
 double predict_nodes(const ModelView& view, const feature_node* nodes, double* decision_values) {

@@ -13,6 +13,10 @@ struct problem;
 namespace lgpu::capi {
 
 Model train_problem(const problem& source, const TrainOptions& options);
+void cross_validate_problem(const problem& source, const TrainOptions& options, int folds, double* target);
+void search_problem(const problem& source, TrainOptions options, int folds, double first_cost,
+                    double first_insensitivity, double* best_cost, double* best_insensitivity,
+                    double* best_score);
 
 // The caller supplies the bias feature, so any index that has weights counts.
 double predict_nodes(const ModelView& view, const feature_node* nodes, double* decision_values);

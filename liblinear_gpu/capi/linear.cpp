@@ -5,6 +5,7 @@
 #include <linear.h>
 #pragma GCC visibility pop
 
+#include <cmath>
 #include <cstdio>
 #include <utility>
 
@@ -50,6 +51,25 @@ model* train(const problem* prob, const parameter* param) {
     result = hand_over(train_problem(*prob, options), *param);
   });
   return result;
+}
+
+void cross_validation(const problem* prob, const parameter* param, int nr_fold, double* target) {
+  if (prob != nullptr && prob->l > 0 && target != nullptr) std::fill_n(target, prob->l, NAN);
+  guarded([&] {
+    const lgpu::TrainOptions options = checked_options(prob, param);
+    cross_validate_problem(*prob, options, nr_fold, target);
+  });
+}
+
+void find_parameters(const problem* prob, const parameter* param, int nr_fold, double start_C, double start_p,
+                     double* best_C, double* best_p, double* best_score) {
+  for (double* result : {best_C, best_p, best_score}) {
+    if (result != nullptr) *result = NAN;
+  }
+  guarded([&] {
+    const lgpu::TrainOptions options = checked_options(prob, param);
+    search_problem(*prob, options, nr_fold, start_C, start_p, best_C, best_p, best_score);
+  });
 }
 
 double predict(const model* model_, const feature_node* x) { return predict_nodes(view_of(*model_), x); }

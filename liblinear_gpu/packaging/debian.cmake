@@ -20,5 +20,7 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${libc}), libstdc++6 (>= ${gcc}), li
 set(CPACK_DEBIAN_PACKAGE_CONFLICTS "liblinear-tools, liblinear-dev")
 set(CPACK_DEBIAN_PACKAGE_REPLACES ${CPACK_DEBIAN_PACKAGE_CONFLICTS})
 set(CPACK_DEBIAN_PACKAGE_PROVIDES liblinear-tools)
+# It loads the highest liblinear.so.N that ldconfig knows, whatever that one's layout.
+set(CPACK_DEBIAN_PACKAGE_BREAKS "python3-liblinear (<< 2.4)")
 
 include(CPack)

@@ -207,11 +207,13 @@ TEST_CASE("on harsh problems the model is never worse than LIBLINEAR 2.50's") {
 TEST_CASE(
     "the library exports the header's symbols only, unversioned, and needs only the compiler's libraries") {
   const Folder folder;
-  CHECK(folder.output_of("nm -D --defined-only -j '" LIBRARY_PATH "' | LC_ALL=C sort | xargs") ==
-        "check_oneclass_model check_parameter check_probability_model check_regression_model destroy_param "
-        "free_and_destroy_model free_model_content get_decfun_bias get_decfun_coef get_decfun_rho get_labels "
-        "get_nr_class get_nr_feature liblinear_version load_model predict predict_probability predict_values "
-        "save_model set_print_string_function train\n");
+  CHECK(
+      folder.output_of("nm -D --defined-only -j '" LIBRARY_PATH "' | LC_ALL=C sort | xargs") ==
+      "check_oneclass_model check_parameter check_probability_model check_regression_model cross_validation "
+      "destroy_param find_parameters free_and_destroy_model free_model_content get_decfun_bias "
+      "get_decfun_coef get_decfun_rho get_labels "
+      "get_nr_class get_nr_feature liblinear_version load_model predict predict_probability predict_values "
+      "save_model set_print_string_function train\n");
   CHECK(folder.output_of("objdump -p '" LIBRARY_PATH "' | awk '/NEEDED|SONAME/ {print $1, $2}' | "
                          "grep -vE ' (lib(stdc..|m|gcc_s|g?omp|c|asan|ubsan)\\.|ld-)'") ==
         "SONAME liblinear.so.6\n");
