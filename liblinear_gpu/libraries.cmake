@@ -46,6 +46,8 @@ lgpu_add_other_abi(multicore 6 250 1)
 # Only one layout ever had this name, so it can stand beside liblinear.so.6.
 file(CREATE_LINK upstream5/liblinear.so.5 ${PROJECT_BINARY_DIR}/lib/liblinear.so.5 SYMBOLIC)
 
+include(${CMAKE_CURRENT_LIST_DIR}/gpu_api.cmake)
+
 # Appends to the list `result` the project's static libraries that `target` links, directly or not.
 function(lgpu_collect_static_libraries target result)
   get_target_property(linked ${target} LINK_LIBRARIES)

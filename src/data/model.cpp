@@ -55,7 +55,7 @@ Weights allocate_weights(const ModelShape& shape) {
                             shape.weight_rows(), shape.outputs(), kMaxWeights));
   }
   Weights weights(static_cast<double*>(std::calloc(std::max<std::size_t>(count, 1), sizeof(double))));
-  if (!weights) throw Error(fmt::format("out of memory for a model of {} weights", count));
+  if (!weights) throw OutOfMemory(fmt::format("out of memory for a model of {} weights", count));
   advise_huge_pages(weights.get(), count * sizeof(double));
   return weights;
 }

@@ -14,6 +14,12 @@ endfunction()
 lgpu_add_c_client(c_client c_client.c linear)
 add_test(NAME "c_client: a C program links and runs" COMMAND c_client)
 
+lgpu_add_c_client(gpu_api_client gpu_api_client.c linear)
+add_test(NAME "gpu_api_client: liblinear.so.6 serves liblinear_gpu.h too" COMMAND gpu_api_client)
+lgpu_add_tests(gpu_api_tests SOURCES gpu_api_test.cpp LIBRARIES linear_gpu lgpu_linear)
+target_compile_definitions(gpu_api_tests PRIVATE GPU_API_LIBRARY="$<TARGET_FILE:linear_gpu>"
+                                                 GPU_API_HEADER="${PROJECT_SOURCE_DIR}/include/liblinear_gpu.h")
+
 lgpu_add_c_client(guest_client guest_client.c linear)
 set_target_properties(guest_client PROPERTIES C_STANDARD 11)
 set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)
