@@ -129,8 +129,8 @@ TEST_CASE("training: several threads at once get the same bytes") {
     Transcript transcript;
     return train(table, table.labels, options, transcript);
   };
-  std::future<Model> first = std::async(std::launch::async, train_once);
-  std::future<Model> second = std::async(std::launch::async, train_once);
+  auto first = std::async(std::launch::async, train_once);
+  auto second = std::async(std::launch::async, train_once);
   const Model model = check_training(table, options);
   CHECK(same_weights(first.get(), model));
   CHECK(same_weights(second.get(), model));

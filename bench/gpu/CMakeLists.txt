@@ -1,0 +1,28 @@
+# The benchmark of the GPU kit. The script `assemble` puts the kit together.
+
+add_library(lgpu_kit STATIC child.cpp linear_part.cpp rates.cpp results.cpp shapes.cpp trainers.cpp)
+target_include_directories(lgpu_kit PUBLIC ..)
+target_link_libraries(lgpu_kit PUBLIC lgpu_capi lgpu_linear)
+
+add_executable(gpu-benchmark main.cpp)
+target_link_libraries(gpu-benchmark PRIVATE lgpu_kit)
+set_target_properties(gpu-benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# lgpu_add_probe(NAME EXECUTOR): the probe for a real or a simulated device, in the current build folder.
+function(lgpu_add_probe name executor)
+  set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  add_library(${name} MODULE ${folder}/probe.cpp)
+  target_include_directories(${name} PRIVATE ${folder}/.. ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${name} PRIVATE ${executor})
+  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME linear-gpu-probe
+                                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
+# All that a kit holds of this build.
+add_custom_target(gpu_kit_contents)
+add_dependencies(gpu_kit_contents gpu-benchmark)
+if(TARGET lgpu_cuda)
+  lgpu_add_probe(lgpu_probe lgpu_cuda)
+  add_dependencies(gpu_kit_contents lgpu_probe real_gpu_tests)
+endif()

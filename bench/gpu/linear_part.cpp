@@ -1,0 +1,293 @@
+#include "gpu/linear_part.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "gpu/child.h"
+#include "gpu/rates.h"
+#include "gpu/stopwatch.h"
+
+namespace lgpu::kit {
+namespace {
+
+constexpr double kMostAboveBest = 0.01;
+constexpr double kMebibyte = 1 << 20;
+
+struct Row {
+  std::string_view name;
+  std::optional<Training> training = {};
+  std::string failure = {};   // why there is no training
+  double seconds = 0;         // for all rows
+  double share_of_rows = 1;   // that it was trained on
+  double best_objective = 0;  // of all trainings on those rows
+
+  bool is_estimate() const { return share_of_rows < 1; }
+  double above_best() const { return training->quality.objective / best_objective - 1; }
+  bool is_good() const {
+    return training && training->quality.gradient_ratio <= 1 && above_best() <= kMostAboveBest;
+  }
+};
+
+// The rows of one loss. Those of the GPU stay empty without one.
+struct Table {
+  Solver solver;
+  Row official{"LIBLINEAR 2.50"};
+  Row multicore{"multi-core LIBLINEAR"};
+  Row cpu{"cpu"};
+  Row gpu{"gpu"};
+  Row mix{"mix"};
+  Row waiting{"gpu with waits"};
+};
+
+std::string as_cell(std::string text) {
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == '|' || c == '\n'; }, ' ');
+  return text;
+}
+
+std::string format_row(const Row& row, const Row& baseline) {
+  if (!row.training)
+    return fmt::format("| {} | | | | | | | | | FAILED: {} |\n", row.name, as_cell(row.failure));
+  const auto& [seconds, quality, use] = *row.training;
+  std::string stages = "| |";
+  if (use.solve_seconds > 0) {
+    stages = fmt::format("{:.3f} | {:.3f} | {:.3f}", use.start_seconds, use.load_seconds, use.solve_seconds);
+  }
+  std::string note = row.is_good() ? "" : "POOR MODEL. ";
+  if (row.is_estimate()) {
+    note += fmt::format("Estimate, from {:.3g} s on {:.3g}% of the rows", seconds, 100 * row.share_of_rows);
+  }
+  if (use.device == "mix") note += fmt::format("{:.1f}% of X on the GPU", 100 * use.gpu_share);
+  const char* about = row.is_estimate() ? "~" : "";
+  std::string speed;
+  if (baseline.training && &row != &baseline) {
+    speed = fmt::format("{}{:.1f}x", baseline.is_estimate() ? "~" : about, baseline.seconds / row.seconds);
+  }
+  const auto peak = static_cast<double>(use.peak_gpu_bytes) / kMebibyte;
+  return fmt::format("| {} | {}{:.3f} | {} | {} | {} | {:.1e} | {:.2f} | {} |\n", row.name, about,
+                     row.seconds, speed, stages, peak > 0 ? fmt::format("{:.1f}", peak) : "",
+                     row.above_best(), quality.gradient_ratio, note);
+}
+
+class LinearPart {
+ public:
+  LinearPart(const Shape& shape, const Settings& settings)
+      : shape_(shape), settings_(settings), data_(shape, settings.values, settings.threads) {}
+
+  Section measure() && {
+    // First, since it also brings CUDA's libraries into the file cache.
+    const std::string rates = measure_rates();
+    Table tables[] = {{Solver::kLogistic}, {Solver::kSquaredHinge}};
+    // The quickest rows come first, in case time runs out.
+    if (settings_.has_gpu) {
+      for (Table& table : tables) train_on_gpu(table.gpu, table.solver, "0");
+      for (Table& table : tables) train_on_gpu(table.waiting, table.solver, "1");
+    }
+    for (Table& table : tables) train_with_cpu(table);
+    // The peers share the time that is left. The faster one goes first, and passes on what it does not need.
+    train_peer(tables[0].multicore, settings_.multicore, tables[0].solver, 0.35);
+    train_peer(tables[1].multicore, settings_.multicore, tables[1].solver, 0.5);
+    train_peer(tables[0].official, settings_.official, tables[0].solver, 0.5);
+    train_peer(tables[1].official, settings_.official, tables[1].solver, 1);
+
+    section_.markdown = fmt::format("## {}\n\n{} rows, {} features and {} values{}. {} threads. {}\n",
+                                    shape_.name, data_.rows(), data_.columns(), data_.values(),
+                                    is_full_scale() ? "" : ": small data", settings_.threads,
+                                    settings_.has_gpu ? "" : "No GPU was found, so only the CPU's rows ran.");
+    for (Table& table : tables) report(table);
+    section_.markdown += rates;
+    return std::move(section_);
+  }
+
+ private:
+  bool is_full_scale() const { return settings_.values >= kFullValues; }
+  double seconds_left() const { return settings_.seconds - watch_.seconds(); }
+  Task task_of(Solver solver, std::size_t rows) {
+    return {data_.first_rows(rows), solver, settings_.threads};
+  }
+
+  // Returns why `work` failed, or nothing.
+  std::string attempt(std::string_view name, FunctionRef<void()> work) {
+    fmt::print(stderr, "{}, after {:.0f} s: {}\n", shape_.name, watch_.seconds(), name);
+    try {
+      work();
+      return {};
+    } catch (const Error& failure) {
+      section_.passed = false;
+      return failure.what();
+    }
+  }
+
+  std::string measure_rates() {
+    const Task task = task_of(Solver::kLogistic, data_.rows());
+    std::string table =
+        "\n| Hessian product | ms | GB/s | Copy, GB/s | Share | Target |\n|---|--:|--:|--:|--:|--:|\n";
+    for (const bool on_gpu : {false, true}) {
+      if (on_gpu && !settings_.has_gpu) break;
+      const char* device = on_gpu ? "gpu" : "cpu";
+      const char* kind = shape_.is_dense() ? "dense" : "sparse";
+      const std::string failure = attempt(fmt::format("Hessian products, {}", device), [&] {
+        const Rates rates = in_child(seconds_left(), [&] {
+          return on_gpu ? measure_gpu_rates(task, settings_.probe) : measure_cpu_rates(task);
+        });
+        table += fmt::format("| {} | {:.3f} | {:.1f} | {:.1f} | {:.1f}% | {} |\n", device,
+                             1e3 * rates.product_seconds, rates.product_bytes_per_second() / 1e9,
+                             rates.copy_bytes_per_second / 1e9, 100 * rates.share_of_copy(),
+                             on_gpu ? show_target(kind) : "");
+        if (on_gpu) section_.figures.push_back({kind, rates.share_of_copy(), false, is_full_scale()});
+      });
+      if (!failure.empty()) table += fmt::format("| {} | | | | | FAILED: {} |\n", device, as_cell(failure));
+    }
+    return table;
+  }
+
+  // The median of as many runs as fit a few seconds.
+  void train_product(Row& row, FunctionRef<Training()> train_once) {
+    constexpr double kSecondsForRuns = 5;
+    constexpr double kShareKeptForPeers = 0.2;
+    row.failure = attempt(row.name, [&] {
+      const Stopwatch watch;
+      std::vector<Training> runs;
+      do {
+        runs.push_back(in_child(seconds_left() - kShareKeptForPeers * settings_.seconds, train_once));
+      } while (runs.size() < settings_.most_runs && watch.seconds() < kSecondsForRuns);
+      std::ranges::sort(runs, {}, &Training::seconds);
+      row.training = runs[runs.size() / 2];
+      row.seconds = row.training->seconds;
+    });
+  }
+
+  void train_on_gpu(Row& row, Solver solver, const char* launches_wait) {
+    train_product(row, [&] {
+      setenv("CUDA_LAUNCH_BLOCKING", launches_wait, 1);
+      return train_with_product(task_of(solver, data_.rows()), Device::kGpu, settings_.gpus);
+    });
+  }
+
+  void train_with_cpu(Table& table) {
+    const Task task = task_of(table.solver, data_.rows());
+    train_product(table.cpu, [&] { return train_with_product(task, Device::kCpu); });
+    if (!settings_.has_gpu) return;
+    train_product(table.mix, [&] {
+      if (!table.gpu.training) throw Error("its cap comes from the gpu row");
+      GpuOptions capped = settings_.gpus;
+      capped.memory = capped.library_bytes + table.gpu.training->use.peak_gpu_bytes / 4;
+      setenv("CUDA_LAUNCH_BLOCKING", "0", 1);
+      return train_with_product(task, Device::kMix, capped);
+    });
+  }
+
+  // On ever more rows, until it has had all or its share of the time is spent.
+  void train_peer(Row& row, const Peer& peer, Solver solver, double share_of_time) {
+    constexpr double kFirstValues = 1 << 20;
+    constexpr double kShareForSamples = 0.85;  // the rest is for judging the last one
+    const auto rows_for = [&](double values) {
+      const auto rows = static_cast<double>(data_.rows());
+      return static_cast<std::size_t>(
+          std::min(rows, std::ceil(values / static_cast<double>(shape_.per_row))));
+    };
+    const std::size_t most = rows_for(settings_.most_peer_values);
+    const double end = watch_.seconds() + kShareForSamples * share_of_time * seconds_left();
+    row.failure = attempt(row.name, [&] {
+      Training training;
+      Sample before, last;
+      const auto train_on = [&](std::size_t rows, double seconds) {
+        training = in_child(seconds, [&] {
+          Task task = task_of(solver, rows);
+          // Work on the features would outweigh a small sample, and be scaled up with it.
+          if (rows < data_.rows() && !shape_.is_dense()) drop_unused_columns(task.rows);
+          return train_with_peer(task, peer);
+        });
+        before = std::exchange(last, {rows, training.seconds});
+      };
+      train_on(std::min(most, rows_for(kFirstValues)), share_of_time * seconds_left());
+      try {
+        while (const std::size_t more = next_sample(most, last, end - watch_.seconds())) {
+          train_on(more, end - watch_.seconds());
+        }
+      } catch (const OutOfTime&) {  // the last sample stands
+      }
+      if (last.rows < data_.rows()) {
+        const auto reference = [&] { return train_with_product(task_of(solver, last.rows), Device::kCpu); };
+        row.best_objective =
+            std::min(training.quality.objective, in_child(seconds_left(), reference).quality.objective);
+      }
+      row.share_of_rows = static_cast<double>(last.rows) / static_cast<double>(data_.rows());
+      row.seconds = estimate_seconds(data_.rows(), before, last);
+      row.training = training;
+    });
+  }
+
+  void report(Table& table) {
+    std::vector<Row*> rows{&table.official, &table.multicore, &table.cpu};
+    if (settings_.has_gpu) rows.insert(rows.end(), {&table.gpu, &table.mix, &table.waiting});
+    double best = INFINITY;
+    for (const Row* row : rows) {
+      if (row->training && !row->is_estimate()) best = std::min(best, row->training->quality.objective);
+    }
+    section_.markdown += fmt::format(
+        "\n{} loss; the best objective is {:.9g}.\n\n"
+        "| Row | Total, s | Speed | Start, s | Load, s | Solve, s | GPU, MiB | Above best | Gradient | Note "
+        "|\n"
+        "|---|--:|--:|--:|--:|--:|--:|--:|--:|---|\n",
+        table.solver == Solver::kLogistic ? "Logistic" : "Squared hinge", best);
+    for (Row* row : rows) {
+      if (!row->is_estimate()) row->best_objective = best;
+      section_.markdown += format_row(*row, table.official);
+      const bool is_peer = row == &table.official || row == &table.multicore;
+      if (!is_peer && !row->is_good()) section_.passed = false;
+    }
+    compare("official", table.gpu, table.official);
+    compare("multicore", table.gpu, table.multicore);
+    compare("mix", table.mix, table.cpu);
+    compare("cpu", table.gpu, table.cpu);
+    compare("waiting", table.gpu, table.waiting);
+    if (table.gpu.training) compare("started", table.gpu, table.cpu, table.gpu.training->use.start_seconds);
+  }
+
+  // The product's speed counts only with a good model.
+  void compare(const char* target, const Row& ours, const Row& other, double seconds_forgiven = 0) {
+    if (!ours.is_good() || !other.training) return;
+    section_.figures.push_back(
+        {target, other.seconds / (ours.seconds - seconds_forgiven), other.is_estimate(), is_full_scale()});
+  }
+
+  const Stopwatch watch_;
+  const Shape& shape_;
+  const Settings& settings_;
+  Data data_;
+  Section section_;
+};
+
+}  // namespace
+
+Section measure_linear(const Shape& shape, const Settings& settings) {
+  return LinearPart(shape, settings).measure();
+}
+
+std::size_t next_sample(std::size_t most, Sample last, double seconds_left) {
+  // More rows also take more steps, so time is predicted only so far, and with a margin.
+  constexpr double kMostGrowth = 8;
+  constexpr double kMargin = 2;
+  if (last.rows >= most) return 0;
+  const double growth = std::min(kMostGrowth, seconds_left / (kMargin * last.seconds));
+  const double affordable = growth * static_cast<double>(last.rows);
+  if (affordable >= static_cast<double>(most)) return most;
+  return growth >= 2 ? static_cast<std::size_t>(affordable) : 0;
+}
+
+double estimate_seconds(std::size_t all_rows, Sample before, Sample last) {
+  const double added = std::max(last.seconds - before.seconds, 0.0);
+  const double per_row = std::min(last.seconds / static_cast<double>(last.rows),
+                                  added / static_cast<double>(last.rows - before.rows));
+  return last.seconds + per_row * static_cast<double>(all_rows - last.rows);
+}
+
+}  // namespace lgpu::kit

@@ -1,0 +1,46 @@
+#pragma once
+
+// The benchmark of linear models on one shape.
+
+#include <cstddef>
+#include <limits>
+#include <string>
+
+#include "backend/device.h"
+#include "gpu/results.h"
+#include "gpu/shapes.h"
+#include "gpu/trainers.h"
+
+namespace lgpu::kit {
+
+struct Settings {
+  double values = kFullValues;
+  double seconds = 220;  // for all of a part
+  int threads = 1;
+  bool has_gpu = false;
+  std::string probe;
+  Peer official;
+  Peer multicore;
+
+  // Tests lower these.
+  std::size_t most_runs = 3;  // of each of the product's rows
+  double most_peer_values = std::numeric_limits<double>::infinity();
+  GpuOptions gpus;
+};
+
+Section measure_linear(const Shape& shape, const Settings& settings);
+
+// A peer's training on the first rows.
+struct Sample {
+  std::size_t rows = 0;
+  double seconds = 0;
+};
+
+// How many rows a peer gets next, of `most`; 0 if it should stop.
+std::size_t next_sample(std::size_t most, Sample last, double seconds_left);
+
+// The time for all rows. The sample before the last, if it has rows, shows how much of the time does not
+// grow with them. It can only lower the estimate.
+double estimate_seconds(std::size_t all_rows, Sample before, Sample last);
+
+}  // namespace lgpu::kit

@@ -1,0 +1,105 @@
+// The benchmark's program. Users start it through the script `run`.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/threads.h"
+#include "gpu/child.h"
+#include "gpu/linear_part.h"
+#include "io/numbers.h"
+#include "optim/gpu_module.h"
+
+namespace lgpu::kit {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: gpu-benchmark COMMAND
+  parts                               list the parts
+  has-gpu [OPTIONS]                   check the options, and print yes or no
+  measure KIT FOLDER PART [OPTIONS]   save a part's results in FOLDER; options are --values and --seconds
+  targets FOLDER                      judge the results in FOLDER)";
+
+// A GPU that is there but does not work is an error. CUDA cannot be used after a fork, so this process
+// never starts it.
+bool has_gpu() {
+  constexpr double kSeconds = 120;
+  return in_child(kSeconds, [] {
+    try {
+      load_gpu_module();
+      return true;
+    } catch (const NoGpu&) {
+      return false;
+    }
+  });
+}
+
+double number_between(double least, double most, const std::string& option, const std::string& text) {
+  const double number = parse_double(text).value_or(0);
+  if (number >= least && number <= most) return number;
+  throw Error(fmt::format("{} needs a number from {:g} to {:g}, not '{}'", option, least, most, text));
+}
+
+Settings make_settings(const std::string& kit, std::span<const std::string> options) {
+  constexpr double kValuesWithoutGpu = 2e6;
+  Settings settings;
+  settings.threads = resolve_threads(0);
+  settings.has_gpu = has_gpu();
+  settings.probe = kit + "/lib/liblinear-gpu-probe.so";
+  settings.official = {kit + "/lib/liblinear-official.so"};
+  settings.multicore = {kit + "/lib/liblinear-multicore.so", true};
+  if (!settings.has_gpu) settings.values = kValuesWithoutGpu;
+  for (; options.size() >= 2; options = options.subspan(2)) {
+    if (options[0] == "--values") {
+      settings.values = number_between(1e5, 2e10, options[0], options[1]);
+    } else if (options[0] == "--seconds") {
+      settings.seconds = number_between(1, 1e6, options[0], options[1]);
+    } else {
+      break;
+    }
+  }
+  if (!options.empty()) throw Error(kUsage);
+  return settings;
+}
+
+Section measure_part(std::string_view part, const Settings& settings) {
+  const auto shape = std::ranges::find(kShapes, part, &Shape::name);
+  if (shape == kShapes.end()) throw Error(fmt::format("there is no part '{}'", part));
+  return measure_linear(*shape, settings);
+}
+
+bool run(std::span<const std::string> words) {
+  const std::string command = words.empty() ? "" : words[0];
+  if (command == "parts") {
+    for (const Shape& shape : kShapes) fmt::print("{}\n", shape.name);
+  } else if (command == "has-gpu") {
+    fmt::print("{}\n", make_settings("", words.subspan(1)).has_gpu ? "yes" : "no");
+  } else if (command == "targets" && words.size() == 2) {
+    fmt::print("{}", table_of_targets(load_figures(words[1])));
+  } else if (command == "measure" && words.size() >= 4) {
+    const Section section = measure_part(words[3], make_settings(words[1], words.subspan(4)));
+    save_section(section, words[2], words[3]);
+    return section.passed;
+  } else {
+    throw Error(kUsage);
+  }
+  return std::fflush(stdout) == 0;
+}
+
+}  // namespace
+}  // namespace lgpu::kit
+
+int main(int argc, char** argv) {
+  try {
+    return lgpu::kit::run(std::vector<std::string>(argv + 1, argv + argc)) ? 0 : 1;
+  } catch (const std::bad_alloc&) {
+    std::fputs("gpu-benchmark: out of memory; ask for fewer --values\n", stderr);
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "gpu-benchmark: %s\n", failure.what());
+  }
+  return 1;
+}

@@ -1,0 +1,70 @@
+#pragma once
+
+// How fast the Hessian product reads X, beside how fast the same memory can be copied.
+
+#include <cmath>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "backend/problem.h"
+#include "core/error.h"
+#include "gpu/stopwatch.h"
+#include "gpu/trainers.h"
+
+namespace lgpu::kit {
+
+struct Rates {
+  double product_seconds = 0;
+  double product_bytes = 0;          // of X in float32, counted each time that they come from memory
+  double copy_bytes_per_second = 0;  // read and written
+
+  double product_bytes_per_second() const { return product_bytes / product_seconds; }
+  double share_of_copy() const { return product_bytes_per_second() / copy_bytes_per_second; }
+};
+
+Rates measure_cpu_rates(const Task& task);
+
+// All that needs CUDA is in the probe, a module of its own: a program that linked cuBLAS and cuSPARSE would
+// have paid for loading them before any training is timed.
+Rates measure_gpu_rates(const Task& task, const std::string& probe);
+
+using ProbeEntryPoint = void(const Job& job, std::size_t copy_bytes, Rates& rates);
+inline constexpr const char* kProbeEntryPointName = "liblinear_gpu_probe";
+
+// With the logistic loss at w = 0, where every row counts. Nothing asks for an explicit Hessian, so each
+// product is a pass over X.
+template <class Executor>
+double seconds_per_product(const Job& job) {
+  Executor executor(job);
+  const auto make = [&]<class T>(const std::vector<T>& host) {
+    auto array = executor.template allocate<T>(host.size());
+    executor.upload(array.data(), host.data(), host.size());
+    return array;
+  };
+  std::vector<float> host(job.vector_stride());
+  auto zeros = make(host);
+  auto gradient = make(host);
+  auto out = make(host);
+  for (std::size_t j = 0; j < job.data->columns(); ++j) host[j] = std::sin(static_cast<float>(j + 1));
+  auto in = make(host);
+
+  ProblemState state;
+  state.phases = kEvaluating | kAccepting | kSolving;
+  auto states = make(std::vector{state});
+  executor.evaluate(states.data(), zeros.data(), true, gradient.data());
+  if constexpr (requires { executor.look_ahead(states.data()); }) executor.look_ahead(states.data());
+  executor.accept(states.data());
+  const double seconds =
+      seconds_per_step([&] { executor.hessian_product(states.data(), in.data(), out.data()); },
+                       [&] { executor.any(states.data(), kSolving); });
+
+  std::vector<float> product(host.size());
+  executor.download(product.data(), out.data(), product.size());
+  double curvature = 0;
+  for (std::size_t j = 0; j < job.data->columns(); ++j) curvature += double{host[j]} * product[j];
+  if (!(curvature > 0)) throw Error("the timed products were not positive definite");
+  return seconds;
+}
+
+}  // namespace lgpu::kit

@@ -1,0 +1,125 @@
+#include "gpu/results.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "core/error.h"
+#include "io/output_file.h"
+
+namespace lgpu::kit {
+namespace {
+
+constexpr std::string_view kFiguresExtension = ".figures";
+
+struct Target {
+  enum Summary { kGeometricMean, kWorst };
+
+  std::string_view name;
+  std::string_view description;
+  Summary summary;
+  std::size_t figures;  // in a whole run
+  double least;         // 0: it is only for information
+  bool is_share = false;
+
+  std::string show(double value) const {
+    return is_share ? fmt::format("{:.1f}%", 100 * value) : fmt::format("{:.2f}x", value);
+  }
+};
+
+constexpr Target kTargets[] = {
+    {"official", "gpu against LIBLINEAR 2.50", Target::kGeometricMean, 10, 50},
+    {"multicore", "gpu against multi-core LIBLINEAR", Target::kGeometricMean, 10, 10},
+    {"dense", "Hessian product against a copy, dense", Target::kWorst, 3, 0.7, true},
+    {"sparse", "Hessian product against a copy, sparse", Target::kWorst, 2, 0.4, true},
+    {"mix", "mix against cpu", Target::kWorst, 10, 1},
+    {"cpu", "gpu against cpu", Target::kGeometricMean, 10, 0},
+    {"started", "gpu against cpu, without its start", Target::kGeometricMean, 10, 0},
+    {"waiting", "gpu against gpu with waits", Target::kGeometricMean, 10, 0},
+};
+
+const Target* find_target(std::string_view name) {
+  const Target* found = std::ranges::find(kTargets, name, &Target::name);
+  return found == std::end(kTargets) ? nullptr : found;
+}
+
+std::string target_row(const Target& target, std::vector<Figure> figures) {
+  std::erase_if(figures, [&](const Figure& figure) { return figure.target != target.name; });
+  double mean_log = 0;
+  double worst = INFINITY;
+  bool estimate = false;
+  bool full_scale = true;
+  for (const Figure& figure : figures) {
+    mean_log += std::log(figure.value) / static_cast<double>(figures.size());
+    worst = std::min(worst, figure.value);
+    estimate |= figure.estimate;
+    full_scale &= figure.full_scale;
+  }
+  const double value = target.summary == Target::kWorst ? worst : std::exp(mean_log);
+  std::string verdict = target.least == 0 ? "" : value >= target.least ? "met" : "missed";
+  if (!full_scale) verdict = "not judged: small data";
+  if (figures.size() < target.figures) {
+    verdict = fmt::format("not judged: {} of {} figures", figures.size(), target.figures);
+  }
+  if (figures.empty()) verdict = "unmeasured";
+  return fmt::format("| {} | {} | {} | {}{} | {} |\n", target.description,
+                     target.summary == Target::kWorst ? "worst" : "geometric mean",
+                     target.least == 0 ? "" : target.show(target.least),
+                     figures.empty() ? "" : target.show(value), estimate ? " (estimate)" : "", verdict);
+}
+
+void save_file(const std::string& path, std::string_view text) {
+  OutputFile file(path, "can't save results to");
+  file.write(text);
+  file.commit();
+}
+
+}  // namespace
+
+void save_section(const Section& section, const std::string& folder, std::string_view part) {
+  std::string lines;
+  for (const Figure& figure : section.figures) {
+    lines +=
+        fmt::format("{} {} {:d} {:d}\n", figure.target, figure.value, figure.estimate, figure.full_scale);
+  }
+  save_file(fmt::format("{}/{}{}", folder, part, kFiguresExtension), lines);
+  save_file(fmt::format("{}/{}.md", folder, part), section.markdown);
+}
+
+std::vector<Figure> load_figures(const std::string& folder) {
+  std::vector<Figure> figures;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::filesystem::path& path = entry.path();
+    if (path.extension() != kFiguresExtension) continue;
+    std::ifstream file(path);
+    if (!file) throw Error(fmt::format("can't read {}", path.string()));
+    int number = 1;
+    for (std::string line; std::getline(file, line); ++number) {
+      Figure& figure = figures.emplace_back();
+      std::istringstream words(line);
+      words >> figure.target >> figure.value >> figure.estimate >> figure.full_scale;
+      if (!words || find_target(figure.target) == nullptr) {
+        throw Error(fmt::format("{}, line {}: not a figure. Run that part again", path.string(), number));
+      }
+    }
+  }
+  return figures;
+}
+
+std::string show_target(std::string_view name) {
+  const Target* target = find_target(name);
+  return target == nullptr ? "" : target->show(target->least);
+}
+
+std::string table_of_targets(const std::vector<Figure>& figures) {
+  std::string table =
+      "| Speed of | Over shapes and losses | Target | Found | Verdict |\n|---|---|--:|--:|---|\n";
+  for (const Target& target : kTargets) table += target_row(target, figures);
+  return table;
+}
+
+}  // namespace lgpu::kit

@@ -1,0 +1,61 @@
+#pragma once
+
+// Generated data with the proportions of well-known datasets.
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "core/buffer.h"
+#include "linear.h"
+
+namespace lgpu::kit {
+
+inline constexpr double kFullValues = 5e8;
+
+struct Shape {
+  enum Kind { kText, kUrls, kCollisions, kUnitRows, kSpectra };
+
+  std::string_view name;
+  Kind kind;
+  std::size_t columns;  // sparse shapes have fewer when there are few values
+  std::size_t per_row;  // on average
+  double noise;         // added to the planted model's scores, in their standard deviations
+  double threshold;     // above which a row is positive, likewise
+
+  bool is_dense() const { return per_row == columns; }
+};
+
+inline constexpr std::array<Shape, 5> kShapes{{{"rcv1", Shape::kText, 47'236, 73, 0.15, 0},
+                                               {"url", Shape::kUrls, 3'231'961, 116, 0.1, 0.45},
+                                               {"higgs", Shape::kCollisions, 28, 28, 2, -0.15},
+                                               {"epsilon", Shape::kUnitRows, 2000, 2000, 0.35, 0},
+                                               {"proteomics", Shape::kSpectra, 24, 24, 0.7, 0.4}}};
+
+// About `values` values in LIBLINEAR's structs, with labels of 1 and -1. They do not depend on `threads`.
+class Data {
+ public:
+  Data(const Shape& shape, double values, int threads);
+
+  std::size_t rows() const { return labels_.size(); }
+  std::size_t columns() const { return columns_; }
+  std::size_t values() const { return nodes_.size() - rows(); }
+
+  // Rows are drawn independently, so the first ones are a fair sample.
+  problem first_rows(std::size_t count);
+  problem all_rows() { return first_rows(rows()); }
+
+ private:
+  void draw_labels(const Shape& shape, int threads);
+
+  std::size_t columns_;
+  Buffer<double> labels_;
+  std::vector<feature_node*> row_starts_;
+  Buffer<feature_node> nodes_;
+};
+
+// Numbers the columns anew, in place, leaving out those that these rows lack.
+void drop_unused_columns(problem& rows);
+
+}  // namespace lgpu::kit

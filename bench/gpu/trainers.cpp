@@ -1,0 +1,164 @@
+#include "gpu/trainers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "capi/node_rows.h"
+#include "core/buffer.h"
+#include "core/error.h"
+#include "core/threads.h"
+#include "gpu/library.h"
+#include "gpu/stopwatch.h"
+#include "linear/train.h"
+
+namespace lgpu::kit {
+namespace {
+
+struct Point {
+  double objective = 0;
+  double gradient_norm = 0;
+};
+
+// Adds these rows' share of the gradient, and returns their loss.
+double add_rows(const Task& task, Range rows, std::span<const double> weights, std::span<double> gradient) {
+  double loss = 0;
+  for (std::size_t row = rows.first; row < rows.last; ++row) {
+    const double label = task.rows.y[row];
+    double margin = 0;
+    for (const feature_node* node = task.rows.x[row]; node->index != -1; ++node) {
+      margin += label * node->value * weights[node->index - 1];
+    }
+    const bool logistic = task.solver == Solver::kLogistic;
+    const double shortfall = std::max(1 - margin, 0.0);
+    loss +=
+        logistic ? std::max(-margin, 0.0) + std::log1p(std::exp(-std::abs(margin))) : shortfall * shortfall;
+    const double slope = -label * (logistic ? 1 / (1 + std::exp(margin)) : 2 * shortfall);
+    for (const feature_node* node = task.rows.x[row]; node->index != -1; ++node) {
+      gradient[node->index - 1] += slope * node->value;
+    }
+  }
+  return loss;
+}
+
+Point evaluate(const Task& task, std::span<const double> weights) {
+  constexpr int kMostParts = 16;  // each has a gradient of its own
+  const auto parts = static_cast<std::size_t>(std::min(task.threads, kMostParts));
+  std::vector<Buffer<double>> gradients(parts);
+  std::vector<double> losses(parts);
+  parallel_for(task.threads, parts, [&](std::size_t part) {
+    gradients[part] = Buffer<double>(weights.size());
+    losses[part] = add_rows(task, even_part(task.rows.l, parts, part), weights, gradients[part]);
+  });
+  Point point;
+  for (const double loss : losses) point.objective += loss;
+  double squares = 0;
+  for (std::size_t j = 0; j < weights.size(); ++j) {
+    double slope = weights[j];
+    for (const Buffer<double>& gradient : gradients) slope += gradient[j];
+    squares += slope * slope;
+    point.objective += weights[j] * weights[j] / 2;
+  }
+  point.gradient_norm = std::sqrt(squares);
+  return point;
+}
+
+Quality judge_model(const Task& task, const double* weights, int first_label) {
+  std::vector<double> for_label_one(weights, weights + task.rows.n);
+  for (double& weight : for_label_one) weight *= first_label;
+  return judge(task, for_label_one);
+}
+
+class UseRecorder final : public Observer {
+ public:
+  explicit UseRecorder(Device device)
+      : expected_(device == Device::kCpu   ? "cpu"
+                  : device == Device::kGpu ? "gpu"
+                                           : "mix") {}
+
+  void warn(std::string_view message) override { throw Error(std::string(message)); }
+
+  // A second call follows if float32 was too coarse.
+  void used(const DeviceUse& use) override {
+    if (use.device != expected_) throw Error("it trained on " + std::string(use.device) + " instead");
+    total.device = expected_;
+    total.gpu_share = use.gpu_share;
+    total.peak_gpu_bytes = std::max(total.peak_gpu_bytes, use.peak_gpu_bytes);
+    total.start_seconds += use.start_seconds;
+    total.load_seconds += use.load_seconds;
+    total.solve_seconds += use.solve_seconds;
+  }
+
+  DeviceUse total{.device = ""};
+
+ private:
+  std::string_view expected_;
+};
+
+// The multi-core fork's `parameter`. Its one more field takes up padding, so its `model` is the usual one.
+struct MulticoreParameter {
+  int solver_type;
+  double eps;
+  double C;
+  int nr_thread;
+  int nr_weight = 0;
+  int* weight_label = nullptr;
+  double* weight = nullptr;
+  double p = 0;
+  double nu = 0;
+  double* init_sol = nullptr;
+  int regularize_bias = 1;
+  bool w_recalc = false;
+};
+static_assert(sizeof(MulticoreParameter) == sizeof(parameter));
+
+}  // namespace
+
+Quality judge(const Task& task, std::span<const double> weights) {
+  const Point at_model = evaluate(task, weights);
+  const Point at_zero = evaluate(task, std::vector<double>(weights.size()));
+  const auto positives = static_cast<int>(std::count(task.rows.y, task.rows.y + task.rows.l, 1.0));
+  const double smaller_share =
+      std::max(std::min(positives, task.rows.l - positives), 1) / (1.0 * task.rows.l);
+  return {at_model.objective, at_model.gradient_norm / (kTolerance * smaller_share * at_zero.gradient_norm)};
+}
+
+Training train_with_product(const Task& task, Device device, const GpuOptions& gpus) {
+  TrainOptions options;
+  options.solver = task.solver;
+  options.tolerance = kTolerance;
+  options.threads = task.threads;
+  options.device = device;
+  options.gpus = gpus;
+  UseRecorder recorder(device);
+
+  const Stopwatch watch;
+  capi::NodeRows rows(task.rows);
+  const Model trained = lgpu::train(rows, {task.rows.y, rows.rows()}, options, recorder);
+  const double seconds = watch.seconds();
+
+  if (recorder.total.device.empty()) throw Error("it did not say where it trained");
+  if (recorder.total.peak_gpu_bytes > gpus.memory) throw Error("it took more GPU memory than its cap");
+  return {seconds, judge_model(task, trained.weights.get(), trained.labels[0]), recorder.total};
+}
+
+Training train_with_peer(const Task& task, const Peer& peer) {
+  load_function<void(void (*)(const char*))>(peer.library, "set_print_string_function")([](const char*) {});
+  auto* peer_train = load_function<model*(const problem*, const void*)>(peer.library, "train");
+  const auto solver = static_cast<int>(task.solver);
+  const MulticoreParameter multicore{solver, kTolerance, 1, task.threads};
+  parameter usual{};
+  usual.solver_type = solver;
+  usual.eps = kTolerance;
+  usual.C = 1;
+  usual.regularize_bias = 1;
+
+  const Stopwatch watch;
+  const model* trained = peer.multicore ? peer_train(&task.rows, &multicore) : peer_train(&task.rows, &usual);
+  const double seconds = watch.seconds();
+
+  if (trained == nullptr) throw Error("it returned no model");
+  return {seconds, judge_model(task, trained->w, trained->label[0]), {}};
+}
+
+}  // namespace lgpu::kit

@@ -1,0 +1,50 @@
+#pragma once
+
+// One timed training by the product or by a peer, and the quality of its model. The caller gives each a
+// process of its own.
+
+#include <span>
+#include <string>
+
+#include "backend/device.h"
+#include "core/observer.h"
+#include "data/model.h"
+#include "linear.h"
+
+namespace lgpu::kit {
+
+inline constexpr double kTolerance = 1e-4;
+
+// Rows with labels of 1 and -1, to be trained on with a cost of 1 and no bias.
+struct Task {
+  problem rows;
+  Solver solver;  // kLogistic or kSquaredHinge
+  int threads;
+};
+
+struct Quality {
+  double objective = 0;
+  double gradient_ratio = 0;  // |g| over LIBLINEAR's threshold for stopping
+};
+
+// By plain loops in float64, which share nothing with any solver. Positive scores stand for the label 1.
+Quality judge(const Task& task, std::span<const double> weights);
+
+struct Training {
+  double seconds = 0;
+  Quality quality;
+  DeviceUse use;  // the product's only
+};
+
+// Throws Error if the product warns, or trains on any other device.
+Training train_with_product(const Task& task, Device device, const GpuOptions& gpus = {});
+
+// The compiled module of a LIBLINEAR 2.50.
+struct Peer {
+  std::string library;
+  bool multicore = false;
+};
+
+Training train_with_peer(const Task& task, const Peer& peer);
+
+}  // namespace lgpu::kit

@@ -1,0 +1,8 @@
+# In the simulated device's bin/, where the loader finds the simulated module.
+lgpu_add_probe(lgpu_simulated_probe lgpu_simulated_cuda)
+lgpu_add_tests(gpu_kit_tests SOURCES benchmark_test.cpp LIBRARIES lgpu_kit lgpu_simulator)
+add_dependencies(gpu_kit_tests lgpu_simulated_module lgpu_simulated_probe linear)
+target_compile_definitions(gpu_kit_tests PRIVATE LINEAR_LIBRARY="$<TARGET_FILE:linear>"
+                                                 RUN_SCRIPT="${PROJECT_SOURCE_DIR}/bench/gpu/run"
+                                                 SIMULATED_PROBE="$<TARGET_FILE:lgpu_simulated_probe>")
+set_target_properties(gpu_kit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/simulated/bin)

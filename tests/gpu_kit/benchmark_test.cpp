@@ -1,0 +1,198 @@
+// The GPU kit's benchmark. Its GPU rows run on the simulated device, whose timings mean nothing.
+
+#include <unistd.h>
+
+#include <catch2/catch.hpp>
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "cuda/simulator/simulator.h"
+#include "gpu/child.h"
+#include "gpu/linear_part.h"
+#include "support/files.h"
+#include "support/reference.h"
+
+namespace lgpu::test {
+namespace {
+
+using Catch::Contains;
+
+Table table_of(const problem& rows) {
+  Table table;
+  for (int row = 0; row < rows.l; ++row) {
+    for (const feature_node* node = rows.x[row]; node->index != -1; ++node) {
+      table.add(node->index - 1, node->value);
+    }
+    table.end_row(rows.y[row]);
+  }
+  return table;
+}
+
+// The product's own library stands in for both peers, as it has the usual layout.
+kit::Settings simulated_settings() {
+  setenv("LIBLINEAR_GPU_DEVICE", "cpu", 1);
+  kit::Settings settings;
+  settings.values = 1e5;
+  settings.seconds = 500;
+  settings.threads = 2;
+  settings.has_gpu = true;
+  settings.probe = SIMULATED_PROBE;
+  settings.official = settings.multicore = {LINEAR_LIBRARY};
+  settings.most_runs = 1;
+  settings.gpus.block_values = 1 << 11;
+  settings.gpus.library_bytes = 0;
+  return settings;
+}
+
+std::size_t count_figures(const kit::Section& section, const std::string& target) {
+  return std::ranges::count(section.figures, target, &kit::Figure::target);
+}
+
+TEST_CASE("generated data is well formed, and the same on any threads") {
+  for (const kit::Shape& shape : kit::kShapes) {
+    CAPTURE(shape.name);
+    kit::Data data(shape, 4e5, 1);
+    const Table table = table_of(data.all_rows());
+    const Table again = table_of(kit::Data(shape, 4e5, 3).all_rows());
+    CHECK((table.indices == again.indices && table.values == again.values && table.labels == again.labels));
+    CHECK(table.values.size() == data.values());
+    CHECK(data.values() == Approx(4e5).epsilon(0.05));
+    CHECK(table.columns() <= data.columns());
+    CHECK(std::ranges::count(table.labels, 1.0) / (1.0 * table.rows()) == Approx(0.5).margin(0.25));
+
+    std::vector<std::size_t> counts(data.columns());
+    std::size_t out_of_order = 0;
+    for (std::size_t row = 0; row < table.rows(); ++row) {
+      for (auto e = table.starts[row]; e < table.starts[row + 1]; ++e) {
+        ++counts[table.indices[e]];
+        out_of_order += e > table.starts[row] && table.indices[e] <= table.indices[e - 1];
+      }
+    }
+    CHECK(out_of_order == 0);
+    std::ranges::sort(counts);
+    if (!shape.is_dense()) CHECK(counts.back() > 20 * counts[counts.size() / 2]);
+  }
+}
+
+TEST_CASE("a sample keeps just its own columns, in their order") {
+  feature_node first[] = {{2, 1}, {9, 1}, {-1, 0}};
+  feature_node second[] = {{5, 1}, {9, 1}, {-1, 0}};
+  feature_node* starts[] = {first, second};
+  double labels[] = {1, -1};
+  problem rows{2, 12, labels, starts, -1};
+  kit::drop_unused_columns(rows);
+  CHECK(rows.n == 3);
+  CHECK(table_of(rows).indices == std::vector<std::uint32_t>{0, 2, 1, 2});
+}
+
+TEST_CASE("the judge agrees with the tests' certificate") {
+  kit::Data data(kit::kShapes[1], 1e5, 2);
+  Table table = table_of(data.all_rows());
+  table.column_count = data.columns();
+  TrainOptions options = options_for(GENERATE(Solver::kLogistic, Solver::kSquaredHinge));
+  options.tolerance = kit::kTolerance;
+  std::vector<double> weights(data.columns());
+  for (std::size_t j = 0; j < weights.size(); ++j) weights[j] = std::sin(static_cast<double>(j));
+  const int labels[] = {1, -1};
+  const ModelView view{{options.solver, 2, static_cast<int>(weights.size())}, labels, weights.data()};
+
+  const Certificate expected = certify(table, view, options);
+  const kit::Quality found = kit::judge({data.all_rows(), options.solver, 3}, weights);
+  CHECK(found.objective == Approx(expected.objective).epsilon(1e-10));
+  CHECK(found.gradient_ratio == Approx(expected.gradient_ratio).epsilon(1e-10));
+}
+
+TEST_CASE("a child brings back its result, or why it has none") {
+  CHECK(kit::in_child(60, [] { return getpid(); }) > 0);
+  CHECK(kit::in_child(60, [] { return getpid(); }) != getpid());
+  CHECK_THROWS_WITH(kit::in_child(60, []() -> int { throw Error("no luck"); }), "no luck");
+  CHECK_THROWS_WITH(kit::in_child(60, []() -> int { _exit(0); }), Contains("ended early"));
+  CHECK_THROWS_WITH(kit::in_child(60, [] { return std::raise(SIGKILL); }), Contains("died"));
+  CHECK_THROWS_AS(kit::in_child(0.1, [] { return pause(); }), kit::OutOfTime);
+}
+
+TEST_CASE("a peer's samples grow for as long as time allows") {
+  CHECK(kit::next_sample(6400, {100, 1}, 1000) == 800);
+  CHECK(kit::next_sample(6400, {800, 1}, 1000) == 6400);
+  CHECK(kit::next_sample(6400, {800, 4}, 24) == 2400);
+  CHECK(kit::next_sample(6400, {6000, 4}, 10) == 6400);
+  CHECK(kit::next_sample(6400, {800, 4}, 10) == 0);
+  CHECK(kit::next_sample(6400, {800, 4}, -1) == 0);
+  CHECK(kit::next_sample(6400, {6400, 1}, 1000) == 0);
+}
+
+TEST_CASE("an estimate never scales up a peer's fixed costs") {
+  CHECK(kit::estimate_seconds(1000, {}, {100, 2}) == Approx(20));
+  CHECK(kit::estimate_seconds(1000, {10, 5.1}, {100, 6}) == Approx(15));  // 5 s, and 0.01 s a row
+  CHECK(kit::estimate_seconds(1000, {10, 0.1}, {100, 6}) == Approx(60));
+  CHECK(kit::estimate_seconds(1000, {100, 1}, {1000, 7}) == 7);
+}
+
+TEST_CASE("targets are judged over saved parts, and only on a whole run") {
+  const Folder folder;
+  const auto table = [&] { return kit::table_of_targets(kit::load_figures(folder.path(""))); };
+  const auto save = [&](const char* part, const std::vector<kit::Figure>& figures) {
+    kit::save_section({"", figures}, folder.path(""), part);
+  };
+  CHECK_THAT(table(), Contains("| 50.00x |  | unmeasured |") && !Contains("| met |"));
+  save("first", std::vector<kit::Figure>(5, {"official", 20}));
+  CHECK_THAT(table(), Contains("| 20.00x | not judged: 5 of 10 figures |"));
+  save("second", std::vector<kit::Figure>(5, {"official", 180, true}));
+  CHECK_THAT(table(), Contains("| 50.00x | 60.00x (estimate) | met |"));
+  save("second", std::vector<kit::Figure>(5, {"official", 180, false, false}));
+  CHECK_THAT(table(), Contains("| 60.00x | not judged: small data |"));
+  save("third", {{"sparse", 0.9}, {"sparse", 0.39}});
+  CHECK_THAT(table(), Contains("| 40.0% | 39.0% | missed |"));
+  folder.write("third.figures", "\xEF\xBB\xBFsparse 0.9 0 1\r\n");
+  CHECK_THROWS_WITH(table(), Contains("third.figures, line 1"));
+}
+
+TEST_CASE("a GPU that computes wrongly fails its rows, and a missing peer its own") {
+  simulator::reset({.wrong_products = true});
+  kit::Settings settings = simulated_settings();
+  settings.official = {"/no/such/peer.so"};
+  const kit::Section section = kit::measure_linear(kit::kShapes[2], settings);
+  INFO(section.markdown);
+  CHECK(!section.passed);
+  CHECK_THAT(section.markdown, Contains("| gpu | | | | | | | | | FAILED") && Contains("FAILED: /no/such"));
+  CHECK(count_figures(section, "multicore") == 0);
+}
+
+TEST_CASE("the runner passes a check only if its tests ran and passed") {
+  const Folder folder;
+  // Scripts stand in for the kit's programs and the machine's tools.
+  folder.output_of(R"(
+    mkdir bin tools
+    cp )" RUN_SCRIPT R"( .
+    touch README.md version
+    printf 'one*\ntwo\n' >small-tests
+    script() { printf '#!/bin/sh\n%s\n' "$2" >"$1" && chmod +x "$1"; }
+    script bin/gpu-benchmark 'case $1 in parts) echo shape ;; has-gpu) echo yes ;; measure) exit 1 ;; esac'
+    script bin/real_gpu_tests 'eval "$TESTS"'
+    script tools/compute-sanitizer 'echo "$@" >arguments; echo All tests passed; exit "$FINDINGS"'
+    script tools/nvidia-smi 'echo "$GPU"')");
+  const auto run = [&](const std::string& words) {
+    return folder.run("PATH=$PWD/tools:$PATH GPU=first " + words);
+  };
+  const auto fails_with = [&](const std::string& words, const std::string& text) {
+    CHECK(run(words).status == 1);
+    CHECK_THAT(folder.read("results/report.md"), Contains(text));
+  };
+  fails_with("TESTS='echo All tests passed; exit 3' ./run tests", "| tests | FAILED with status 3");
+  fails_with("TESTS='echo TEST SKIPPED:; echo All tests passed' ./run tests", "FAILED: tests did not run");
+  fails_with("TESTS='sleep 60' ./run --seconds 1 tests", "FAILED: not done after 1 s");
+  fails_with("TESTS=true ./run tests", "FAILED: tests did not run");
+  fails_with("FINDINGS=99 ./run memcheck", "| memcheck | FAILED with status 99");
+  CHECK_THAT(folder.read("arguments"), Contains("--tool memcheck") && Contains("one*,two"));
+  fails_with("./run shape", "FAILED: it did not finish");
+
+  CHECK(run("TESTS='echo All tests passed' FINDINGS=0 ./run tests racecheck").status == 0);
+  CHECK_THAT(folder.read("results/report.md"), Contains("| tests | All tests passed |") &&
+                                                   Contains("| memcheck | FAILED") &&
+                                                   Contains("| initcheck | not run |"));
+  CHECK_THAT(run("GPU=second ./run tests").err, Contains("another machine"));
+}
+
+}  // namespace
+}  // namespace lgpu::test
