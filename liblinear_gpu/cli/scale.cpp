@@ -197,6 +197,7 @@ Totals print_scaled(Rows& rows, const Scaling& scaling, int threads) {
 }
 
 void warn_of_losses(const Totals& totals, const ScaleCommand& command, Console& console) {
+  if (totals.rows == 0) console.warn(command.line.files[0] + " holds no rows");
   const std::vector<ColumnRange> lost = totals.dropped.varying_columns(totals.rows);
   if (!lost.empty() && command.restore_from) {
     console.warn(

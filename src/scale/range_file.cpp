@@ -56,6 +56,7 @@ class RangeReader {
       const char* next = line_ == 1 ? skip_byte_order_mark(chunk_.text.data()) : chunk_.text.data();
       chunk_.text.remove_prefix(chunk_.text.find('\n') + 1);
       while (*next != '\n' && *next != '#') {
+        if (*next == '\r' && next[1] != '\n') refuse("a carriage return without a line feed");
         const std::string_view word = token_at(next);
         if (!word.empty()) words_.push_back(word);
         next += std::max<std::size_t>(word.size(), 1);

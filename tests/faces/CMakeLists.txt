@@ -48,7 +48,7 @@ endforeach()
 # Other people's programs cannot load a sanitized library.
 if(NOT LIBLINEAR_GPU_SANITIZE)
   lgpu_add_tests(abi_tests SOURCES abi_test.cpp)
-  add_dependencies(abi_tests products ${abi_clients})
+  add_dependencies(abi_tests products lgpu_simulator ${abi_clients})
   target_compile_definitions(abi_tests PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}" GENERATOR="${CMAKE_GENERATOR}"
                                                SOURCE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 endif()

@@ -1,5 +1,7 @@
 // Programs that were built for LIBLINEAR, on the library of their layout; and the installed tree.
 
+#include <fmt/format.h>
+
 #include <catch2/catch.hpp>
 #include <string>
 
@@ -160,6 +162,32 @@ TEST_CASE("clients build against the installed tree, wherever it is moved") {
   CHECK(site.output_of(R"(printf '1 1:5\n-1 1:3\n' | tree/bin/svm-scale /dev/stdin >data
       tree/bin/liblinear-train -q data; tree/bin/predict data data.model out
       find tree -xtype l)") == "Accuracy = 100% (2/2)\n");
+}
+
+TEST_CASE("every library finds the CUDA module, in the build folder and installed") {
+  const Site site;
+  if (!site.has("The CUDA module", "test -f $build/lib/liblinear-gpu-cuda.so")) return;
+  // A stand-in that cannot be loaded is reached only after the simulated driver has started.
+  site.output_of(R"(cmake --install $build --prefix tree; cp -a $build/lib built
+      mkdir driver; ln -s $build/tests/simulated/lib/libcuda.so.1 driver
+      echo stand-in | tee built/liblinear-gpu-cuda.so tree/lib/liblinear-gpu-cuda.so)");
+  site.write("client.c", R"(#include <linear.h>
+      int main(void) {
+        struct feature_node row[] = {{1, 1}, {-1, 0}}, *x = row;
+        struct parameter options = {.eps = 1, .C = 1};
+      #if LIBLINEAR_VERSION >= 240
+        options.regularize_bias = 1;
+      #endif
+        train(&(struct problem){1, 1, &row->value, &x, -1}, &options);
+      })");
+  for (const char* abi : {"upstream5", "upstream4", "debian4", "multicore"}) {
+    site.output_of(fmt::format("cc client.c -o client -I$build/include/{0} -Lbuilt/{0} -llinear", abi));
+    for (const char* parent : {"built", "tree/lib/liblinear-gpu"}) {
+      const std::string folder = fmt::format("{}/{}", parent, abi);
+      CHECK_THAT(site.output_of("LIBLINEAR_GPU_DEVICE=gpu LD_LIBRARY_PATH=driver:" + folder + " ./client"),
+                 Contains(folder + "/liblinear-gpu-cuda.so: file too short"));
+    }
+  }
 }
 
 TEST_CASE("the man pages list every option, and another svm-scale is left alone") {

@@ -49,6 +49,7 @@ TEST_CASE("svm-scale maps each range to the limits, and saves and restores them"
   CHECK(restored.out == "16 1:2 3:1 \n4 3:1 \n");
   CHECK_THAT(restored.err, Contains("WARNING: feature index 9 "));
   CHECK_THAT(work.run("$scale data").err, Contains("8 values into 9") && Contains("-l 0"));
+  CHECK_THAT(work.run("$scale /dev/null").err, Contains("holds no rows"));
 
   work.write("edited",
              "\xef\xbb\xbfy\r\n0\t8\r\n-1 3\r\n\r\nx # features\r\n0 1\r\n1 0 4\r\n3 -2 0\r\n4 0 3");
