@@ -60,7 +60,12 @@ double seconds_per_product(const Job& job) {
                        [&] { executor.any(states.data(), kSolving); });
 
   std::vector<float> product(host.size());
-  executor.download(product.data(), out.data(), product.size());
+  if constexpr (requires { executor.finish_downloads(); }) {
+    executor.start_download(product.data(), out.data(), product.size());
+    executor.finish_downloads();
+  } else {
+    executor.download(product.data(), out.data(), product.size());
+  }
   double curvature = 0;
   for (std::size_t j = 0; j < job.data->columns(); ++j) curvature += double{host[j]} * product[j];
   if (!(curvature > 0)) throw Error("the timed products were not positive definite");
