@@ -36,10 +36,12 @@ set_source_files_properties(backend/cpu/kernels.cpp PROPERTIES COMPILE_DEFINITIO
 add_library(lgpu_optim STATIC optim/gpu_module.cpp optim/placement.cpp optim/tron.cpp optim/trust_region.cpp)
 target_link_libraries(lgpu_optim PUBLIC lgpu_backend ${CMAKE_DL_LIBS})
 
+add_subdirectory(descent)
+
 add_library(lgpu_linear STATIC linear/classes.cpp linear/descent_method.cpp linear/newton_method.cpp
                                linear/objectives.cpp linear/options.cpp linear/task.cpp linear/train.cpp
                                linear/training_log.cpp)
 target_sources(lgpu_linear PRIVATE linear/cross_validation.cpp linear/folds.cpp linear/method.cpp linear/search.cpp
                                    linear/validator.cpp)
 target_link_libraries(lgpu_linear PRIVATE lgpu_predict)
-target_link_libraries(lgpu_linear PUBLIC lgpu_optim)
+target_link_libraries(lgpu_linear PUBLIC lgpu_descent lgpu_optim)

@@ -31,7 +31,7 @@ class Observer {
   virtual void warn_about_option(std::string_view message) { warn(message); }
   // How much of `stage` is done, from 0 to 1; negative when that cannot be known.
   virtual void progress(std::string_view /*stage*/, double /*fraction*/) {}
-  // When the Newton solver is done with a dataset. A second one follows if float32 was too coarse.
+  // When a solver is done with a dataset. A second one follows if float32 was too coarse.
   virtual void used(const DeviceUse& /*use*/) {}
 };
 

@@ -1,11 +1,350 @@
+// The solvers that coordinate descent serves, and the choice between it and TRON.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "core/error.h"
+#include "data/pack.h"
+#include "descent/crew.h"
+#include "descent/dual.h"
+#include "descent/l1.h"
+#include "descent/one_class.h"
 #include "linear/method.h"
 #include "linear/newton_method.h"
+#include "linear/objectives.h"
 
 namespace lgpu {
+namespace {
+
+using enum Solver;
+
+constexpr bool has_l1_penalty(Solver solver) { return solver == kL1SquaredHinge || solver == kL1Logistic; }
+
+descent::Loss loss_of(Solver solver) {
+  if (is_logistic(solver)) return descent::Loss::kLogistic;
+  if (solver == kSquaredHingeDual || solver == kL1SquaredHinge) return descent::Loss::kSquaredHinge;
+  if (solver == kSquaredRegressionDual) return descent::Loss::kSquaredInsensitive;
+  if (solver == kAbsoluteRegressionDual) return descent::Loss::kInsensitive;
+  return solver == kCrammerSinger ? descent::Loss::kCrammerSinger : descent::Loss::kHinge;
+}
+
+// What a survey says of the data.
+struct Shape {
+  Shape(const RowSource& source, int requested_threads)
+      : expected(survey(source)),
+        rows(static_cast<double>(source.rows())),
+        columns(static_cast<double>(source.columns())) {
+    constexpr std::size_t kEntriesPerThread = 1 << 15;
+    threads = threads_for(static_cast<std::size_t>(expected.entries + rows), kEntriesPerThread, kMaxThreads);
+    if (threads > 1) threads = std::min(threads, resolve_threads(requested_threads));
+  }
+
+  bool is_dense() const { return expected.entries >= 0.3 * rows * columns; }
+
+  Survey expected;
+  double rows, columns;
+  int threads;
+};
+
+// Whether X'DX costs only a few passes over X.
+bool suits_gram_matrix(const Shape& shape) {
+  const double length = shape.expected.entries / shape.rows;
+  return shape.columns <= (shape.is_dense() ? 160 : 400) && (shape.is_dense() || length <= 48) &&
+         shape.rows >= shape.columns;
+}
+
+// Float32 values, unless the data is small, the tolerance fine, or rounding could move the objective.
+Precision choose_precision(const Shape& shape, const TrainingSet& set, const TrainOptions& options) {
+  constexpr double kLeastEntries = 1 << 16;
+  constexpr double kFinestTolerance = 1e-3;
+  constexpr double kRange = 1e10;
+  const auto in_range = [](double x) { return x > 1 / kRange && x < kRange; };
+  double cost = options.solver == kOneClass ? 1 : options.cost;
+  for (const ClassWeight& given : options.class_weights) cost *= std::max(given.weight, 1.0);
+  if (!set.row_weights.empty()) cost *= *std::max_element(set.row_weights.begin(), set.row_weights.end());
+  const bool single = shape.expected.entries >= kLeastEntries && options.tolerance >= kFinestTolerance &&
+                      in_range(cost) && in_range(cost * shape.expected.sum_of_squares);
+  return single ? Precision::kSingle : Precision::kDouble;
+}
+
+// X by rows, or for an L1 penalty.
+struct Packed {
+  std::unique_ptr<descent::RowMatrix> rows;
+  std::unique_ptr<descent::L1Matrix> for_l1;
+
+  const ColumnMap& map() const { return rows ? rows->map : for_l1->map(); }
+};
+
+Packed pack_for(Solver solver, RowSource& source, const Shape& shape, Precision precision) {
+  const auto by_rows = [&] {
+    return shape.is_dense() ? descent::pack_dense_rows(source, shape.expected, precision, shape.threads)
+                            : descent::pack_sparse_rows(source, shape.expected, precision, shape.threads);
+  };
+  source.restore();
+  if (!has_l1_penalty(solver)) return {by_rows(), nullptr};
+  // With as many rows as columns, none is folded.
+  if (suits_gram_matrix(shape)) return {nullptr, descent::with_gram_matrix(by_rows())};
+  return {nullptr, descent::pack_columns(source, shape.expected, precision, shape.threads)};
+}
+
+// Passes everything on, but lets progress begin where an earlier method left it.
+class Resumed final : public Observer {
+ public:
+  Resumed(Observer& observer, double done) : observer_(observer), done_(done) {}
+
+  void log(std::string_view text) override { observer_.log(text); }
+  void warn(std::string_view message) override { observer_.warn(message); }
+  void warn_about_option(std::string_view message) override { observer_.warn_about_option(message); }
+  void progress(std::string_view stage, double fraction) override {
+    observer_.progress(stage, fraction < 0 ? fraction : done_ + (1 - done_) * fraction);
+  }
+  void used(const DeviceUse& use) override { observer_.used(use); }
+
+ private:
+  Observer& observer_;
+  double done_;
+};
+
+class DescentMethod final : public Method {
+ public:
+  DescentMethod(const TrainingSet& set, const TrainOptions& options, const Shape& shape, Observer& observer)
+      : set_(set),
+        options_(options),
+        shape_(shape),
+        observer_(observer),
+        precision_(choose_precision(shape, set, options)) {}
+
+  std::vector<Convergence> solve(std::span<const Subproblem> subproblems) override {
+    std::vector<descent::Solution> solutions = descend(subproblems);
+    if (precision_ == Precision::kSingle && std::any_of(solutions.begin(), solutions.end(), has_failed)) {
+      precision_ = Precision::kDouble;  // the survey missed values past float32's range
+      packed_.reset();
+      solutions = descend(subproblems);
+    }
+    if (std::any_of(solutions.begin(), solutions.end(), has_failed)) {
+      throw Error("numerical failure: the objective or its derivatives overflow; scale the data or lower C");
+    }
+    std::vector<Convergence> endings;
+    std::vector<std::size_t> crawling;
+    for (const descent::Solution& solution : solutions) {
+      if (solution.ending == descent::Ending::kCrawling) {
+        crawling.push_back(endings.size());
+      } else {
+        report(subproblems[endings.size()], solution);
+      }
+      endings.push_back({solution.ending == descent::Ending::kConverged, solution.iterations,
+                         solution.objective, solution.rho});
+    }
+    if (!crawling.empty()) hand_over(subproblems, crawling, endings);
+    observer_.progress("training", 1);
+    return endings;
+  }
+
+ private:
+  static bool has_failed(const descent::Solution& solution) {
+    return solution.ending == descent::Ending::kNotFinite;
+  }
+
+  // Fills the subproblems' weights. The solutions keep none.
+  std::vector<descent::Solution> descend(std::span<const Subproblem> subproblems) {
+    using Clock = std::chrono::steady_clock;
+    const auto seconds = [](auto from, auto to) { return std::chrono::duration<double>(to - from).count(); };
+    const Clock::time_point start = Clock::now();
+    if (!packed_) {
+      const auto make = [&] { return pack_for(options_.solver, set_.rows, shape_, precision_); };
+      const int variant = 2 * static_cast<int>(precision_) + (has_l1_penalty(options_.solver) ? 1 : 0);
+      packed_ = set_.kept != nullptr ? set_.kept->find_or_make<Packed>(variant, {options_.bias}, make)
+                                     : std::make_shared<const Packed>(make());
+    }
+    const Clock::time_point packed = Clock::now();
+    std::vector<descent::Solution> solutions(subproblems.size());
+    descent::run_jobs(
+        subproblems.size(), shape_.threads,
+        [&](std::size_t job, int threads, const descent::Pulse& pulse) {
+          solutions[job] = solve_one(subproblems[job], threads, pulse);
+          solutions[job].weights = {};
+        },
+        [&](double done) { observer_.progress("training", done_ = done); });
+    observer_.used({.load_seconds = seconds(start, packed), .solve_seconds = seconds(packed, Clock::now())});
+    return solutions;
+  }
+
+  // With two classes, Crammer and Singer's weights are v / 2 and -v / 2, and their objective is half that of
+  // the hinge loss at twice the cost.
+  static bool is_hinge_in_disguise(const Subproblem& subproblem) { return subproblem.classes.size() == 2; }
+
+  Buffer<descent::Example> examples_of(const Subproblem& subproblem) const {
+    std::vector<descent::Example> by_class;
+    for (std::size_t output = 0; output < subproblem.classes.size(); ++output) {
+      const auto [number, cost] = subproblem.classes[output];
+      by_class.resize(std::max(by_class.size(), number + 1));
+      by_class[number] = is_hinge_in_disguise(subproblem)
+                             ? descent::Example{output == 0 ? 1.0 : -1.0, 2 * cost}
+                             : descent::Example{static_cast<double>(output), cost};
+    }
+    const descent::Example sides[] = {{-1, subproblem.negative_cost}, {1, subproblem.positive_cost}};
+    const auto example_of = [&](double label) -> descent::Example {
+      if (options_.solver == kOneClass) return {0, 1};
+      if (is_regression(options_.solver)) return {label, subproblem.positive_cost};
+      if (!by_class.empty()) return by_class[static_cast<std::size_t>(label)];
+      return sides[label == static_cast<double>(subproblem.positive_class) ? 1 : 0];
+    };
+    Buffer<descent::Example> examples(set_.labels.size());
+    for (std::size_t row = 0; row < examples.size(); ++row) {
+      const double weight = set_.row_weights.empty() ? 1 : set_.row_weights[row];
+      if (weight == 0 || (!set_.folds.empty() && set_.folds[row] == subproblem.held_out_fold)) continue;
+      examples[row] = example_of(set_.labels[row]);
+      examples[row].cost *= weight;
+    }
+    return examples;
+  }
+
+  descent::Solution solve_one(const Subproblem& subproblem, int threads, const descent::Pulse& pulse) const {
+    const int own_limit = has_l1_penalty(options_.solver) ? 200 : 100'000;
+    const Buffer<descent::Example> examples = examples_of(subproblem);
+    descent::Task task{.loss = loss_of(options_.solver),
+                       .examples = examples,
+                       .outputs = std::max<std::size_t>(subproblem.classes.size(), 1),
+                       .insensitivity = subproblem.insensitivity,
+                       .most_iterations = options_.max_iterations > 0 ? options_.max_iterations : own_limit,
+                       .seed = options_.seed,
+                       .threads = threads,
+                       .pulse = pulse};
+    if (is_hinge_in_disguise(subproblem)) {
+      task.loss = descent::Loss::kHinge;
+      task.outputs = 1;
+    }
+    descent::Solution solution =
+        has_l1_penalty(options_.solver) ? solve_l1(subproblem, task)
+        : options_.solver == kOneClass
+            ? descent::solve_one_class(*packed_->rows, task, options_.nu, options_.tolerance)
+            : descent::solve_dual(*packed_->rows, task, duality_gap_goal(options_), options_.exact_zeros);
+    if (!has_failed(solution)) deliver(solution, task, subproblem);
+    return solution;
+  }
+
+  descent::Solution solve_l1(const Subproblem& subproblem, const descent::Task& task) const {
+    const ColumnMap& map = packed_->map();
+    Buffer<double> initial(subproblem.initial != nullptr ? map.packed_columns : 0);
+    if (subproblem.initial != nullptr)
+      map.pack_weights(subproblem.initial, subproblem.stride, initial.data());
+    descent::L1Options l1{.subgradient = options_.tolerance * subproblem.smaller_side_share,
+                          .decrease = 0.2 * std::min(options_.tolerance, 0.01),
+                          .initial = initial};
+    if (!options_.regularize_bias) l1.free_column = map.packed_column(map.source_columns - 1);
+    return descent::solve_l1(*packed_->for_l1, task, l1);
+  }
+
+  void deliver(descent::Solution& solution, const descent::Task& task, const Subproblem& subproblem) const {
+    const ColumnMap& map = packed_->map();
+    const auto unpack = [&](const double* weights, std::size_t output) {
+      map.unpack_weights(weights, subproblem.weights + output, subproblem.stride, task.threads);
+    };
+    if (is_hinge_in_disguise(subproblem)) {
+      for (double& weight : solution.weights) weight /= 2;
+      unpack(solution.weights.data(), 0);
+      for (double& weight : solution.weights) weight = 0 - weight;  // never -0
+      unpack(solution.weights.data(), 1);
+      solution.objective /= 2;
+      solution.lower_bound /= 2;
+      solution.support *= 2;
+    } else if (task.outputs == 1) {
+      unpack(solution.weights.data(), 0);
+    } else {
+      const descent::Layout layout(*packed_->rows, task.outputs);
+      Buffer<double> weights(map.packed_columns);
+      for (std::size_t output = 0; output < task.outputs; ++output) {
+        for (std::size_t j = 0; j < weights.size(); ++j) {
+          weights[j] = solution.weights[j * layout.step + output * layout.output_step];
+        }
+        unpack(weights.data(), output);
+      }
+    }
+  }
+
+  void report(const Subproblem& subproblem, const descent::Solution& solution) const {
+    const Solver solver = options_.solver;
+    const bool primal = has_l1_penalty(solver) || solver == kOneClass;
+    observer_.log(fmt::format("\noptimization finished, #iter = {}\n", solution.iterations));
+    observer_.log(
+        fmt::format("Objective value = {:f}\n", primal ? solution.objective : 0 - solution.lower_bound));
+    if (has_l1_penalty(solver)) {
+      observer_.log(fmt::format("#nonzeros/#features = {}/{}\n", solution.support, set_.rows.columns()));
+    } else if (!is_logistic(solver)) {
+      observer_.log(fmt::format("nSV = {}\n", solution.support));
+    }
+    if (solver == kOneClass) observer_.log(fmt::format("rho = {:f}\n", solution.rho));
+    if (solution.ending == descent::Ending::kConverged) return;
+    const char* cause = solution.ending == descent::Ending::kOutOfIterations
+                            ? "reaching max number of iterations"
+                            : "rounding allows no more progress";
+    const std::string gap = has_l1_penalty(solver) ? ""
+                                                   : fmt::format(" duality gap {:.3e}",
+                                                                 solution.objective - solution.lower_bound);
+    observer_.warn(fmt::format("{}: training{} stopped short of the tolerance, at f {:.3e}{}", cause,
+                               subproblem.name, solution.objective, gap));
+  }
+
+  // TRON goes on from where descent got to, within what is left of the iteration limit.
+  void hand_over(std::span<const Subproblem> subproblems, std::span<const std::size_t> crawling,
+                 std::vector<Convergence>& endings) {
+    packed_.reset();
+    std::vector<Subproblem> rest;
+    int spent = 0;
+    for (const std::size_t job : crawling) {
+      rest.push_back(subproblems[job]);
+      rest.back().initial = rest.back().weights;
+      spent = std::max(spent, endings[job].iterations);
+    }
+    TrainOptions options = options_;
+    if (options.max_iterations > 0) options.max_iterations -= spent;
+    Resumed observer(observer_, done_);
+    const std::vector<Convergence> ends = make_newton_method(set_, options, observer)->solve(rest);
+    for (std::size_t i = 0; i < ends.size(); ++i) {
+      const int before = endings[crawling[i]].iterations;
+      endings[crawling[i]] = ends[i];
+      endings[crawling[i]].iterations += before;
+    }
+  }
+
+  TrainingSet set_;
+  const TrainOptions& options_;
+  Shape shape_;
+  Observer& observer_;
+  Precision precision_;
+  std::shared_ptr<const Packed> packed_;
+  double done_ = 0;  // as the observer last heard
+};
+
+// For solvers 1, 7 and 12. With more rows than columns, descent needs passes in proportion to a row's
+// curvature, cost * |x|^2, and TRON about its square root, or next to none if it can factor the Hessian. With
+// fewer rows, descent needs few passes whatever the cost.
+bool descent_beats_newton(const Shape& shape, const TrainOptions& options) {
+  constexpr double kFewColumns = 2048;
+  constexpr double kMostCurvature = 16;
+  if (shape.rows < 2 * shape.columns) return true;
+  if (shape.is_dense() || shape.columns <= kFewColumns) return false;
+  const double curvature = options.cost * shape.expected.sum_of_squares / shape.rows;
+  return curvature * (is_logistic(options.solver) ? 0.25 : 2) <= kMostCurvature;
+}
+
+}  // namespace
 
 std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions& options,
                                       Observer& observer) {
-  return make_newton_method(set, options, observer);
+  const Solver solver = options.solver;
+  const bool primal = solver == kLogistic || solver == kSquaredHinge || solver == kSquaredRegression;
+  const bool wants_gpu = options.device == Device::kGpu || options.device == Device::kMix;
+  if (primal || (is_dual(solver) && wants_gpu)) return make_newton_method(set, options, observer);
+  if (wants_gpu) observer.warn(fmt::format("solver {} trains on the CPU only", static_cast<int>(solver)));
+  set.rows.restore();
+  const Shape shape(set.rows, options.threads);
+  if (is_dual(solver) && !descent_beats_newton(shape, options))
+    return make_newton_method(set, options, observer);
+  return std::make_unique<DescentMethod>(set, options, shape, observer);
 }
 
 }  // namespace lgpu

@@ -9,7 +9,7 @@ namespace {
 // LIBLINEAR's gradient rule alone can pass a useless model, so the objective must also be close to the
 // optimum: at the default tolerances, within 1% by estimate or, for the dual solvers, 0.5% by proof.
 StopRule stop_rule(const TrainOptions& options, double smaller_side_share) {
-  if (is_dual(options.solver)) return {.gradient = 0, .gap = 0.05 * std::min(options.tolerance, 0.2)};
+  if (is_dual(options.solver)) return {.gradient = 0, .gap = duality_gap_goal(options)};
   return {.gradient = std::max(options.tolerance * smaller_side_share, std::numeric_limits<double>::min()),
           .gap = std::min(options.tolerance, 0.01)};
 }
@@ -20,6 +20,8 @@ LossKind loss_of(Solver solver) {
 }
 
 }  // namespace
+
+double duality_gap_goal(const TrainOptions& options) { return 0.05 * std::min(options.tolerance, 0.2); }
 
 Batch::Entry newton_problem(const Subproblem& subproblem, const TrainOptions& options) {
   return {{.loss = loss_of(options.solver),

@@ -58,10 +58,6 @@ const char* check_options(const TrainOptions& o) {
   for (const ClassWeight& given : o.class_weights) {
     if (!std::isfinite(given.weight) || given.weight < 0) return "a class weight is negative or not finite";
   }
-  if (is_one_of(o.solver, {kHingeDual, kCrammerSinger, kL1SquaredHinge, kL1Logistic, kAbsoluteRegressionDual,
-                           kOneClass})) {
-    return "this solver cannot train yet: use solver 0, 1, 2, 7, 11 or 12";
-  }
   return nullptr;
 }
 

@@ -1,9 +1,9 @@
-// Where TRON ends: on problems that make it reject steps, and on public data beside LIBLINEAR's results.
+// Where training ends: on problems that make TRON reject steps, and on public data beside LIBLINEAR's
+// results.
 
 #include <catch2/catch.hpp>
 #include <fstream>
 #include <limits>
-#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -16,6 +16,7 @@
 #include "linear/train.h"
 #include "optim/placement.h"
 #include "optim/tron.h"
+#include "support/objective.h"
 #include "support/reference.h"
 #include "support/skip.h"
 #include "support/synthetic.h"
@@ -130,20 +131,25 @@ void check_reference(DataFile& file, const Reference& reference, bool also_finel
                                   : copy_rows(file, file.labels());
   const auto train_and_certify = [&] {
     Transcript transcript;
-    const Certificate found = certify(table, train(table, table.labels, options, transcript).view(), options);
+    const Model model = train(table, table.labels, options, transcript);
     CHECK(transcript.warnings == std::vector<std::string>());
-    if (!is_dual(options.solver)) CHECK(found.gradient_ratio <= 1);
-    return found.objective;
+    const Solver solver = options.solver;
+    if (solver == Solver::kLogistic || solver == Solver::kSquaredHinge ||
+        solver == Solver::kSquaredRegression) {
+      CHECK(certify(table, model.view(), options).gradient_ratio <= 1);
+    }
+    return objective_of(table, model.view(), options);
   };
   const double objective = train_and_certify();
   CHECK(objective <= std::max(1.02 * reference.stock_objective, 1.01 * reference.best_objective));
-  CHECK(objective >= 0.9 * reference.best_objective);  // or this is not the reference's problem
+  // Or this is not the reference's problem. Where LIBLINEAR crawls, the best known is 1.6 times the optimum.
+  CHECK(objective >= 0.5 * reference.best_objective);
   if (!also_finely) return;
   options.tolerance = 1e-7;
   CHECK(train_and_certify() <= 1.0001 * reference.best_objective);
 }
 
-// Checks each reference result for this file whose solver is served by TRON. A slow file is not also solved
+// Checks each reference result for this file. A slow file is not also solved
 // to a fine tolerance, and under the sanitizers only its first result is checked.
 void check_public_data(const std::string& name, bool slow = false) {
   const auto folder = public_data();
@@ -158,8 +164,6 @@ void check_public_data(const std::string& name, bool slow = false) {
     Reference reference;
     std::getline(std::getline(fields, reference.data, '\t'), reference.flags, '\t');
     if (reference.data != name) continue;
-    const int solver = std::stoi(reference.flags.substr(2));
-    if (!std::set{0, 1, 2, 7, 11, 12}.contains(solver)) continue;
     fields >> reference.stock_objective >> reference.best_objective;
     check_reference(file, reference, !slow);
     ++checked;

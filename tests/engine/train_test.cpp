@@ -40,7 +40,7 @@ Model check_training(Table& table, const TrainOptions& options) {
   Model model = train_quietly(table, options);
   const Certificate found = certify(table, model.view(), options);
   if (is_dual(options.solver)) {
-    CHECK(found.gap <= 0.005 * found.objective);
+    CHECK(0.995 * found.objective <= optimum(table, options));
   } else {
     CHECK(found.gradient_ratio <= 1);
     CHECK(found.objective <= 1.01 * optimum(table, options));
@@ -219,7 +219,10 @@ TEST_CASE("a warm start is used, and the threshold stays that of w = 0") {
 }
 
 TEST_CASE("exact zeros for features that no support vector has") {
-  Table table = make_table({.rows = 500, .columns = 4000, .per_row = 25, .noise = 0.1});
+  // TRON's support vectors lie within the margin. Descent's may end a little beyond it.
+  const auto [rows, columns, margin] = GENERATE(
+      Catch::Generators::table<std::size_t, std::size_t, double>({{4000, 1999, 1}, {500, 4000, 1.1}}));
+  Table table = make_table({.rows = rows, .columns = columns, .per_row = 25, .noise = 0.1});
   TrainOptions options = options_for(kSquaredHingeDual);
   options.exact_zeros = true;
   const Model model = check_training(table, options);
@@ -228,7 +231,7 @@ TEST_CASE("exact zeros for features that no support vector has") {
     double score = 0;
     for (auto e = table.starts[row]; e < table.starts[row + 1]; ++e)
       score += table.values[e] * model.weights[table.indices[e]];
-    if ((table.labels[row] == model.labels[0] ? score : -score) >= 1) continue;
+    if ((table.labels[row] == model.labels[0] ? score : -score) >= margin) continue;
     for (auto e = table.starts[row]; e < table.starts[row + 1]; ++e) supported[table.indices[e]] = true;
   }
   std::size_t unsupported = 0;

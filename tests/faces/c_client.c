@@ -98,7 +98,8 @@ static void failures_have_a_reason(void) {
   param = logistic;
   param.solver_type = ONECLASS_SVM;
   param.nu = 1.5;
-  EXPECT(strstr(check_parameter(&data, &param), "nu") != NULL);
+  const struct problem unbiased = {4, 2, labels, rows, -1};
+  EXPECT(strstr(check_parameter(&unbiased, &param), "nu") != NULL);
   EXPECT(train(NULL, &logistic) == NULL && strstr(printed, "problem is NULL") != NULL);
 
   nodes[2][0].index = 0;

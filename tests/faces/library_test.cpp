@@ -10,6 +10,7 @@
 #include "capi/node_rows.h"
 #include "linear.h"
 #include "support/files.h"
+#include "support/objective.h"
 #include "support/reference.h"
 #include "support/skip.h"
 #include "support/synthetic.h"
@@ -139,13 +140,17 @@ TEST_CASE("models go both ways between this library and LIBLINEAR 2.50, and give
   save_and_free(ours, CALL(ours, load_model)(folder.path("theirs").c_str()), folder.path("copy"));
   CHECK(folder.read("copy") == folder.read("theirs"));
 
-  if (!std::set{0, 1, 2, 7, 11, 12}.contains(solver)) return;
   save_and_free(ours, CALL(ours, train)(&data.view, &param), folder.path("ours"));
   CHECK(answers(ours, folder.path("ours"), data) == answers(peer, folder.path("ours"), data));
-  CHECK(folder.output_of("sed '/^w$/q' ours") == folder.output_of("sed '/^w$/q' theirs"));
+  CHECK(folder.output_of("sed 's/^rho .*/rho/; /^w$/q' ours") ==
+        folder.output_of("sed 's/^rho .*/rho/; /^w$/q' theirs"));
 }
 
-Certificate train_and_certify(const Library& library, const Table& table, const TrainOptions& options) {
+struct Judged : Certificate {
+  double rho = 0;
+};
+
+Judged train_and_certify(const Library& library, const Table& table, const TrainOptions& options) {
   std::vector<Nodes> rows(table.rows());
   for (std::size_t i = 0; i < rows.size(); ++i) {
     for (auto e = table.starts[i]; e < table.starts[i + 1]; ++e)
@@ -159,11 +164,14 @@ Certificate train_and_certify(const Library& library, const Table& table, const 
   param.eps = options.tolerance;
   param.C = options.cost;
   param.p = options.insensitivity;
+  param.nu = options.nu;
   param.regularize_bias = 1;
   model* made = CALL(library, train)(&data.view, &param);
   REQUIRE(made != nullptr);
   const ModelView view{{options.solver, made->nr_class, made->nr_feature, made->bias}, made->label, made->w};
-  const Certificate found = certify(table, view, options);
+  Judged found{options.solver == Solver::kOneClass ? Certificate() : certify(table, view, options),
+               made->rho};
+  found.objective = objective_of(table, view, options);
   CALL(library, free_and_destroy_model)(&made);
   return found;
 }
@@ -175,12 +183,14 @@ TEST_CASE("on harsh problems the model is never worse than LIBLINEAR 2.50's") {
   const Library ours(LIBRARY_PATH);
   for (const Library* library : {&peer, &ours}) CALL(*library, set_print_string_function)([](const char*) {});
 
-  const unsigned seed = GENERATE(range(0U, 90U));
+  const unsigned seed = GENERATE(range(0U, 138U));
   std::mt19937 random(seed);
   const auto pick = [&](auto choices) { return choices[random() % choices.size()]; };
   TrainOptions options;
-  options.solver = std::array{Solver::kLogistic, Solver::kSquaredHinge, Solver::kSquaredRegression}[seed % 3];
-  options.tolerance = is_regression(options.solver) ? 0.0001 : 0.01;
+  const bool primal = seed < 90;
+  const int solver = primal ? std::array{0, 2, 11}[seed % 3] : std::array{1, 3, 4, 5, 6, 7, 12, 13}[seed % 8];
+  options.solver = static_cast<Solver>(solver);
+  options.tolerance = solver == 11 ? 0.0001 : primal || solver == 5 || solver == 6 ? 0.01 : 0.1;
   options.cost = pick(std::array{1.0, 8.0, 30.0});
   options.bias = pick(std::array{-1.0, 1.0, 10.0});
   const Shape shape{.rows = pick(std::array<std::size_t, 3>{25, 130, 400}),
@@ -195,13 +205,37 @@ TEST_CASE("on harsh problems the model is never worse than LIBLINEAR 2.50's") {
   const Table table = make_table(shape);
 
   const Certificate found = train_and_certify(ours, table, options);
-  CHECK(found.gradient_ratio <= 1);
+  if (primal) CHECK(found.gradient_ratio <= 1);
   const double theirs = train_and_certify(peer, table, options).objective;
   if (found.objective <= 1.02 * theirs) return;
   options.tolerance = 1e-9;
   const double best = std::min({theirs, train_and_certify(peer, table, options).objective,
                                 train_and_certify(ours, table, options).objective});
   CHECK(found.objective <= 1.01 * best);
+}
+
+TEST_CASE("one-class models are those of LIBLINEAR 2.50") {
+  const char* peer_path = find_peer();
+  if (peer_path == nullptr) return;
+  const Library peer(peer_path);
+  const Library ours(LIBRARY_PATH);
+  for (const Library* library : {&peer, &ours}) CALL(*library, set_print_string_function)([](const char*) {});
+
+  Table table =
+      make_table(GENERATE(Shape{.rows = 6000, .columns = 12}, Shape{.rows = 301, .columns = 9, .spread = 3},
+                          Shape{.rows = 3000, .columns = 4000, .per_row = 50, .all_ones = true},
+                          Shape{.rows = 900, .columns = 90'000, .per_row = 60}));
+  for (double& value : table.values) value += 0.5;  // or the optimum would be w = 0
+  TrainOptions options;
+  options.solver = Solver::kOneClass;
+  options.nu = GENERATE(0.2, 0.5, 0.93);
+  CAPTURE(table.rows(), options.nu);
+  options.tolerance = 1e-5;
+  const Judged theirs = train_and_certify(peer, table, options);
+  options.tolerance = 0.01;
+  const Judged found = train_and_certify(ours, table, options);
+  CHECK(found.objective == Approx(theirs.objective).epsilon(1e-4));
+  CHECK(found.rho == Approx(theirs.rho).epsilon(2e-3));
 }
 
 TEST_CASE(

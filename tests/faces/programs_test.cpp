@@ -320,9 +320,7 @@ TEST_CASE("models go both ways between these programs and LIBLINEAR 2.30's, and 
   work.write("data", random_data(120, 10, classes));
   work.write("test", random_data(solver == 0 ? 12000 : 300, 12, classes));  // with unknown features
 
-  std::vector<std::string> trainers{"liblinear-train"};
-  if (std::set{0, 1, 2, 7, 11, 12}.contains(solver)) trainers.emplace_back("train");
-  for (const std::string& trainer : trainers) {
+  for (const char* trainer : {"liblinear-train", "train"}) {
     work.output_of(fmt::format("{} -s {} -B {} data m", trainer, solver, bias));
     check_same_predictions(work, "test m");
     if (solver == 0 || solver == 6 || solver == 7) check_same_predictions(work, "-b 1 test m");

@@ -16,7 +16,7 @@
 namespace lgpu::test {
 
 // Keeps what the engine says.
-struct Transcript final : Observer {
+struct Transcript : Observer {
   std::string lines;
   std::vector<std::string> warnings;
 

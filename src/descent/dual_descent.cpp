@@ -1,0 +1,225 @@
+// Coordinate descent on the dual (Hsieh et al., 2008; for Crammer and Singer's loss, Keerthi et al., 2008).
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "descent/dual_losses.h"
+#include "descent/dual_state.h"
+#include "descent/loops.h"
+
+namespace lgpu::descent {
+namespace {
+
+// A pass visits the active rows in a new random order, and sets aside those that have settled at a bound. It
+// also estimates the gap, from scores that change as it goes. A review measures the gap over all rows, in
+// parallel, and chooses the active ones afresh.
+template <class RowLoss>
+class Descent {
+ public:
+  explicit Descent(DualState& state)
+      : state_(state),
+        x_(state.x),
+        examples_(state.task.examples),
+        loss_(state.task),
+        shuffler_(state.task.seed),
+        asleep_(RowLoss::kCoupled ? state.duals.size() : 0),
+        matters_(x_.rows),
+        last_moves_(x_.rows),
+        scores_(loss_.outputs()),
+        next_(loss_.outputs()) {}
+
+  Ending run(double patience) {
+    constexpr double kFallBetweenReviews = 0.05;
+    constexpr double kWorkBetweenReviews = 8;
+    constexpr int kPassesBetweenReviews = 200;
+    constexpr int kMostPasses = 10'000;  // however few rows are active
+    if (const auto ending = start()) return *ending;
+    const auto rows = static_cast<double>(active_.size());
+    double work_at_review = 0;
+    double optimism = 1;  // the last measured gap over its estimate
+    double review_below = kFallBetweenReviews * state_.objective;
+    while (true) {
+      const double estimate = pass();
+      ++state_.iterations;
+      if (estimate * optimism > review_below && work_ < work_at_review + kWorkBetweenReviews * rows &&
+          state_.iterations < state_.task.most_iterations && state_.iterations % kPassesBetweenReviews != 0) {
+        continue;
+      }
+      const double objective = review();
+      const auto ending = state_.record(objective, dual_value_);
+      if (ending) return *ending;
+      work_at_review = work_ += kReviewWork * rows;
+      if (work_ > patience * rows || state_.iterations >= kMostPasses) return Ending::kCrawling;
+      const double gap = objective - dual_value_;
+      optimism = gap < estimate ? gap / estimate : 1;
+      review_below = std::max(kFallBetweenReviews * gap, 0.7 * state_.goal * state_.lower_bound);
+    }
+  }
+
+ private:
+  static constexpr double kReviewWork = 0.4;
+
+  // At w = 0.
+  std::optional<Ending> start() {
+    const std::vector<double> zeros(loss_.outputs());
+    double objective = 0;
+    active_.reserve(x_.rows);
+    for (std::size_t row = 0; row < x_.rows; ++row) {
+      if (examples_[row].cost == 0) continue;
+      if (!std::isfinite(x_.squares(row) * examples_[row].cost)) return Ending::kNotFinite;
+      active_.push_back(static_cast<std::uint32_t>(row));
+      objective += loss_.loss(examples_[row], zeros.data());
+    }
+    return state_.record(objective, 0);
+  }
+
+  double* duals(std::size_t row) { return &state_.duals[row * loss_.outputs()]; }
+  std::uint8_t* asleep(std::size_t row) {
+    return RowLoss::kCoupled ? &asleep_[row * loss_.outputs()] : nullptr;
+  }
+
+  void fetch_ahead(std::span<const std::uint32_t> next) {
+    constexpr std::size_t kAhead = 8;
+    x_.expect(next, state_.weights.data(), state_.layout.step);
+    if (next.size() <= kAhead) return;
+    __builtin_prefetch(&examples_[next[kAhead]]);
+    __builtin_prefetch(duals(next[kAhead]));
+    if constexpr (RowLoss::kCoupled) {
+      __builtin_prefetch(duals(next[kAhead]) + loss_.outputs() - 1);
+      __builtin_prefetch(asleep(next[kAhead]));
+    }
+  }
+
+  struct Visit {
+    bool matters = false;
+    double gap = 0;
+    double squared_move = 0;  // of the row's scores
+    int moves = 0;
+  };
+
+  Visit visit(std::uint32_t row) {
+    constexpr double kLeastCurvature = 1e-9;  // times the cost: keeps the steps of empty rows finite
+    const Example& example = examples_[row];
+    double* weights = state_.weights.data();
+    double* b = duals(row);
+    for (std::size_t c = 0; c < loss_.outputs(); ++c) {
+      scores_[c] = RowLoss::kCoupled && asleep(row)[c] ? kAsleep : state_.score(row, weights, c);
+    }
+    if (!loss_.matters(example, scores_.data(), b, margin_, asleep(row))) return {};
+    Visit found{.matters = true, .gap = loss_.gap(example, scores_.data(), b)};
+    const double q = std::max(x_.squares(row), kLeastCurvature / example.cost);
+    loss_.step(example, scores_.data(), b, q, next_.data());
+    for (std::size_t c = 0; c < loss_.outputs(); ++c) {
+      const double change = next_[c] - b[c];
+      if (change == 0) continue;
+      state_.add_row(row, change, weights, c);
+      b[c] = next_[c];
+      found.squared_move += change * q * change * q;
+      ++found.moves;
+    }
+    return found;
+  }
+
+  // Returns the estimate of the gap.
+  double pass() {
+    constexpr std::size_t kRowsPerPulse = 1 << 12;
+    constexpr double kRestless = 10;  // times the usual squared move
+    double gap = 0, squared_moves = 0, moves = 0;
+    std::size_t kept = 0;
+    shuffler_.shuffle(std::span(active_));
+    work_ += static_cast<double>(active_.size() + 1);
+    for (std::size_t i = 0; i < active_.size(); ++i) {
+      if (i % kRowsPerPulse == 0) state_.pulse();
+      fetch_ahead(std::span(active_).subspan(i));
+      const Visit found = visit(active_[i]);
+      if (!found.matters) continue;
+      last_moves_[kept] = static_cast<float>(found.squared_move);
+      active_[kept++] = active_[i];
+      gap += found.gap;
+      squared_moves += found.squared_move;
+      moves += found.moves;
+    }
+    active_.resize(kept);
+    // Other rows shake a row's score by about as much as its own step moves it.
+    const double usual = squared_moves / std::max(moves, 1.0);
+    margin_ = std::sqrt(usual);
+    calm_restless_rows(kRestless * usual, usual);
+    return gap;
+  }
+
+  // Nearly equal rows with different targets undo each other's steps, for as long as their dual variables
+  // take to grow large. A pass for each of those steps would be wasted on all other rows.
+  void calm_restless_rows(double restless, double calm) {
+    std::vector<std::uint32_t> rows;
+    for (std::size_t i = 0; i < active_.size(); ++i) {
+      if (last_moves_[i] > restless) rows.push_back(active_[i]);
+    }
+    for (std::size_t visits = 0; !rows.empty() && visits < active_.size();) {
+      visits += rows.size();
+      work_ += static_cast<double>(rows.size());
+      double squared_moves = 0;
+      shuffler_.shuffle(std::span(rows));
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        fetch_ahead(std::span(rows).subspan(i));
+        squared_moves += visit(rows[i]).squared_move;
+      }
+      if (squared_moves <= calm * static_cast<double>(rows.size())) return;
+    }
+  }
+
+  // Returns the objective.
+  double review() {
+    const double* weights = state_.weights.data();
+    const RowSums sums = sum_over(x_.rows, state_.task.threads, [&](Range range) {
+      state_.pulse();
+      RowSums found;
+      std::vector<double> scores(loss_.outputs());
+      for (std::size_t row = range.first; row < range.last; ++row) {
+        const Example& example = examples_[row];
+        if (example.cost == 0) continue;
+        for (std::size_t c = 0; c < scores.size(); ++c) scores[c] = state_.score(row, weights, c);
+        found.loss += loss_.loss(example, scores.data());
+        found.worth += loss_.worth(example, duals(row));
+        matters_[row] = loss_.matters(example, scores.data(), duals(row), margin_, asleep(row));
+      }
+      return found;
+    });
+    active_.clear();
+    for (std::size_t row = 0; row < x_.rows; ++row) {
+      if (matters_[row]) active_.push_back(static_cast<std::uint32_t>(row));
+    }
+    const double penalty = dot(state_.weights, state_.weights) / 2;
+    dual_value_ = sums.worth - penalty;
+    return sums.loss + penalty;
+  }
+
+  DualState& state_;
+  const RowMatrix& x_;
+  std::span<const Example> examples_;
+  const RowLoss loss_;
+  Shuffler shuffler_;
+  std::vector<std::uint32_t> active_;
+  Buffer<std::uint8_t> asleep_;
+  Buffer<bool> matters_;
+  Buffer<float> last_moves_;  // squared, in the order of active_
+  std::vector<double> scores_, next_;
+  double work_ = 0;  // in visits to rows
+  double margin_ = kInfinity;
+  double dual_value_ = 0;
+};
+
+}  // namespace
+
+Ending descend(DualState& state, double patience) {
+  switch (state.task.loss) {
+    case Loss::kLogistic:
+      return Descent<LogisticDual>(state).run(patience);
+    case Loss::kCrammerSinger:
+      return Descent<CrammerSingerDual>(state).run(patience);
+    default:
+      return Descent<IntervalDual>(state).run(patience);
+  }
+}
+
+}  // namespace lgpu::descent

@@ -1,0 +1,185 @@
+// With many columns, X is stored by column, and coordinate descent keeps X s up to date.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "descent/l1.h"
+#include "descent/loops.h"
+
+namespace lgpu::descent {
+namespace {
+
+template <class T>
+class Columns final : public L1Matrix {
+ public:
+  struct Entry {
+    std::uint32_t row;
+    T value;
+  };
+
+  // A counting sort, in parts of the rows.
+  Columns(RowSource& source, const Survey& survey, int threads) {
+    const std::size_t columns = source.columns();
+    map_.source_columns = map_.packed_columns = map_.first_folded = columns;
+    // Each part has its own cursors, so there are only as many as take less memory than the data.
+    const auto parts =
+        static_cast<std::size_t>(threads_for(static_cast<std::size_t>(survey.entries), columns + 1, threads));
+    std::vector<Buffer<std::size_t>> cursors(parts);
+    parallel_for(threads, parts, [&](std::size_t part) {
+      cursors[part] = Buffer<std::size_t>(columns + 1);
+      source.scan(even_part(source.rows(), parts, part), [&](const RowBlock& block) {
+        for_each_by_column(block, cursors[part].data() + 1, [](std::size_t, std::size_t& count) { ++count; });
+      });
+    });
+    std::size_t total = 0;
+    for (std::size_t j = 1; j <= columns; ++j) {
+      for (Buffer<std::size_t>& of_part : cursors) total += std::exchange(of_part[j], total);
+    }
+    entries_ = Buffer<Entry>(total);
+    parallel_for(threads, parts, [&](std::size_t part) {
+      const Range rows = even_part(source.rows(), parts, part);
+      scatter(source, rows, cursors[part].data() + 1);
+      source.release(rows);
+    });
+    starts_ = std::move(cursors.back());  // each of these now stands at its column's end
+  }
+
+  const ColumnMap& map() const override { return map_; }
+  std::unique_ptr<StepModel> make_model(const Task& task) const override;
+
+  std::span<const Entry> column(std::size_t j) const {
+    return {entries_.data() + starts_[j], entries_.data() + starts_[j + 1]};
+  }
+  std::size_t entries() const { return entries_.size(); }
+  void fetch_start(std::size_t j) const { __builtin_prefetch(&starts_[j]); }
+
+ private:
+  void scatter(const RowSource& source, Range rows, std::size_t* cursors) {
+    std::vector<Entry*> places;
+    auto row = static_cast<std::uint32_t>(rows.first);
+    source.scan(rows, [&](const RowBlock& block) {
+      const std::size_t first = block.starts[0];
+      places.resize(std::max<std::size_t>(places.size(), block.starts[block.rows] - first));
+      for_each_by_column(block, cursors, [&](std::size_t e, std::size_t& cursor) {
+        places[e] = &entries_[cursor++];
+        __builtin_prefetch(places[e], 1);
+      });
+      for (std::size_t i = 0; i < block.rows; ++i, ++row) {
+        for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e) {
+          *places[e - first] = {row, static_cast<T>(block.values[e])};
+        }
+      }
+    });
+  }
+
+  ColumnMap map_;
+  Buffer<std::size_t> starts_;
+  Buffer<Entry> entries_;
+};
+
+template <class T>
+class ColumnModel final : public StepModel {
+ public:
+  ColumnModel(const Columns<T>& x, const Task& task) : x_(x), task_(task), rows_(task.examples.size()) {}
+
+  std::vector<Coordinate> begin(std::span<const double> slopes, std::span<const double> curvatures,
+                                std::span<const double> weights, double least, std::size_t always) override {
+    constexpr std::size_t kPiecesPerThread = 16;
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      rows_[i] = {static_cast<T>(slopes[i]), static_cast<T>(curvatures[i])};
+    }
+    std::vector<std::vector<Coordinate>> found(task_.threads == 1 ? 1 : kPiecesPerThread * task_.threads);
+    parallel_for(task_.threads, found.size(), [&](std::size_t piece) {
+      const Range range = even_part(weights.size(), found.size(), piece);
+      for (std::size_t j = range.first; j < range.last; ++j) {
+        double gradient = 0, curvature = 0;
+        for (const auto& [row, value] : x_.column(j)) {
+          gradient += double{value} * rows_[row].change;
+          curvature += double{value} * value * rows_[row].curvature;
+        }
+        if (weights[j] == 0 && std::abs(gradient) <= least && j != always) continue;
+        found[piece].push_back({static_cast<std::uint32_t>(j), gradient, curvature});
+      }
+    });
+    forget_step();
+    for (std::size_t piece = 1; piece < found.size(); ++piece) {
+      found[0].insert(found[0].end(), found[piece].begin(), found[piece].end());
+    }
+    return std::move(found[0]);
+  }
+
+  double product(std::size_t column) const override {
+    const auto entries = x_.column(column);
+    const auto term = [&](std::size_t e) {
+      const Row& row = rows_[entries[e].row];
+      return entries[e].value * row.curvature * row.change;
+    };
+    double sum = 0;
+    std::size_t e = 0;
+    for (; e + 4 <= entries.size(); e += 4) sum += (term(e) + term(e + 1)) + (term(e + 2) + term(e + 3));
+    for (; e < entries.size(); ++e) sum += term(e);
+    return sum;
+  }
+
+  void move(std::size_t column, double change) override {
+    const auto scale = static_cast<T>(change);
+    Row* rows = rows_.data();
+#pragma GCC unroll 4
+    for (const auto& [row, value] : x_.column(column)) rows[row].change += scale * value;
+  }
+
+  void forget_step() override {
+    for (Row& row : rows_) row.change = 0;
+  }
+
+  // Each stage reads what the one before it fetched. It matters for short columns only.
+  void expect(std::span<const Coordinate> next) const override {
+    constexpr std::size_t kStartAhead = 6, kEntriesAhead = 3, kRowsAhead = 1;
+    constexpr std::size_t kMostEntries = 32;
+    if (next.size() <= kStartAhead) return;
+    x_.fetch_start(next[kStartAhead].column);
+    const auto later = x_.column(next[kEntriesAhead].column);
+    for (std::size_t e = 0; e < std::min(later.size(), kMostEntries); e += 4) __builtin_prefetch(&later[e]);
+    const auto soon = x_.column(next[kRowsAhead].column);
+    for (std::size_t e = 0; e < std::min(soon.size(), kMostEntries); ++e)
+      __builtin_prefetch(&rows_[soon[e].row]);
+  }
+
+  void finish(std::span<double> score_changes) override {
+    for (std::size_t i = 0; i < rows_.size(); ++i) score_changes[i] = rows_[i].change;
+  }
+
+  std::size_t free_sweeps(std::span<const Coordinate> coordinates) const override {
+    constexpr std::size_t kEntriesPerColumn = 8;  // what visiting a column costs by itself
+    std::size_t work = 1;
+    for (const Coordinate& at : coordinates) work += x_.column(at.column).size() + kEntriesPerColumn;
+    return (x_.entries() + kEntriesPerColumn * x_.map().packed_columns) / work / 2;
+  }
+
+ private:
+  // Side by side, since they are read together and at random.
+  struct Row {
+    T change;  // of the score; during begin(), the slope
+    T curvature;
+  };
+
+  const Columns<T>& x_;
+  const Task& task_;
+  Buffer<Row> rows_;
+};
+
+template <class T>
+std::unique_ptr<StepModel> Columns<T>::make_model(const Task& task) const {
+  return std::make_unique<ColumnModel<T>>(*this, task);
+}
+
+}  // namespace
+
+std::unique_ptr<L1Matrix> pack_columns(RowSource& source, const Survey& survey, Precision precision,
+                                       int threads) {
+  if (precision == Precision::kSingle) return std::make_unique<Columns<float>>(source, survey, threads);
+  return std::make_unique<Columns<double>>(source, survey, threads);
+}
+
+}  // namespace lgpu::descent

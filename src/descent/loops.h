@@ -1,0 +1,65 @@
+#pragma once
+
+// What the methods' loops have in common: random orders, repeatable sums and the measure of progress.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/buffer.h"
+#include "core/threads.h"
+
+namespace lgpu::descent {
+
+// Shuffles alike with every standard library, which std::shuffle does not.
+class Shuffler {
+ public:
+  explicit Shuffler(std::uint64_t seed) : engine_(seed) {}
+
+  template <class T>
+  void shuffle(std::span<T> items) {
+    for (std::size_t i = items.size(); i > 1; --i)
+      std::swap(items[i - 1], items[(engine_() >> 32) * i >> 32]);
+  }
+
+ private:
+  // Knuth's MMIX generator, which unlike the Mersenne Twister costs nothing to seed.
+  std::linear_congruential_engine<std::uint64_t, 6364136223846793005U, 1442695040888963407U, 0> engine_;
+};
+
+// Calls visit(range) in parallel on pieces of [0, count), and returns the sum of the results. The pieces,
+// and so the rounding, do not depend on the number of threads.
+template <class Visit>
+auto sum_over(std::size_t count, int threads, const Visit& visit) {
+  constexpr std::size_t kPiece = 1 << 11;
+  using Sum = decltype(visit(Range{}));
+  std::vector<Sum> sums(divide_up(count, kPiece));
+  parallel_for(threads, sums.size(),
+               [&](std::size_t piece) { sums[piece] = visit(even_part(count, sums.size(), piece)); });
+  return std::accumulate(sums.begin(), sums.end(), Sum{});
+}
+
+inline double dot(std::span<const double> a, std::span<const double> b) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::size_t i = 0; i < a.size(); ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+inline double soft_threshold(double value, double threshold) {
+  return value - std::clamp(value, -threshold, threshold);
+}
+
+// How far an error that falls about geometrically has come from `first` towards `goal`, from 0 to 1.
+inline double share_done(double first, double now, double goal) {
+  const double share = std::log(first / now) / std::log(first / goal);
+  return share > 0 ? std::min(share, 1.0) : 0;
+}
+
+}  // namespace lgpu::descent

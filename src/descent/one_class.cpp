@@ -1,0 +1,265 @@
+// At the optimum, the rows that score below a threshold hold all the alpha they may, and those above it none.
+// Each round scores the rows, finds that threshold, and moves alpha between pairs on the wrong sides of it.
+
+#include "descent/one_class.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "descent/loops.h"
+
+namespace lgpu::descent {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Scored {
+  double score;
+  std::uint32_t row;
+};
+
+constexpr auto kLower = [](const Scored& a, const Scored& b) { return a.score < b.score; };
+constexpr auto kHigher = [](const Scored& a, const Scored& b) { return a.score > b.score; };
+
+// Hands out the rows of a list in order. It sorts only as many as are asked for.
+template <class Order>
+class Queue {
+ public:
+  explicit Queue(std::vector<Scored>& items) : items_(items) {}
+
+  // The next rows; none at the end.
+  std::span<const std::uint32_t> front() {
+    constexpr std::size_t kFirstBatch = 1 << 11;
+    if (next_ == rows_.size() && next_ < items_.size()) {
+      const auto first = items_.begin() + next_;
+      const auto last = items_.begin() + std::min(items_.size(), kFirstBatch + 8 * next_);
+      std::nth_element(first, last, items_.end(), Order());
+      std::sort(first, last, Order());
+      for (auto item = first; item != last; ++item) rows_.push_back(item->row);
+    }
+    return std::span(rows_).subspan(next_);
+  }
+  void pop() { ++next_; }
+
+ private:
+  std::vector<Scored>& items_;
+  std::vector<std::uint32_t> rows_;
+  std::size_t next_ = 0;
+};
+
+class OneClass {
+ public:
+  OneClass(const RowMatrix& x, const Task& task)
+      : x_(x), task_(task), alphas_(x.rows), scores_(x.rows), weights_(x.width), scratch_(x.width) {}
+
+  Solution run(double nu, double tolerance) {
+    constexpr double kFallBetweenReviews = 1e-3;
+    constexpr double kRoundoff = 1e-13;
+    const double mean_squares = start(nu);
+    // LIBLINEAR's rule bounds the violation by `tolerance`, whatever the scale of the data.
+    violation_goal_ = 0.1 * tolerance * std::min(mean_squares, 1.0);
+    const double gap_share = std::max(0.01 * tolerance * tolerance, kRoundoff);
+    Solution solution;
+    double first_gap = 0, reviewed_gap = 0;
+    for (bool reviewing = true;;) {
+      if (reviewing) active_ = present_;
+      const Standing now = assess();
+      if (reviewing) solution.objective = dot(weights_, weights_) / 2;
+      const bool solved = now.violation() <= violation_goal_ || now.gap <= gap_share * solution.objective;
+      const bool tired = solution.iterations >= task_.most_iterations;
+      if (!std::isfinite(solution.objective + now.gap + mean_squares)) return {.ending = Ending::kNotFinite};
+      if (reviewing) {
+        if (solved || tired) {
+          solution.ending = solved ? Ending::kConverged : Ending::kOutOfIterations;
+          return finish(std::move(solution), now);
+        }
+        reviewed_gap = now.gap;
+        first_gap = std::max(first_gap, now.gap);
+        done_ = share_done(first_gap, now.gap, gap_share * solution.objective);
+      } else if (solved || tired || now.gap < kFallBetweenReviews * reviewed_gap) {
+        reviewing = true;
+        continue;
+      }
+      exchange();
+      ++solution.iterations;
+      set_aside(now);
+      reviewing = active_.size() == present_.size();
+    }
+  }
+
+ private:
+  struct Standing {
+    double threshold = 0;
+    double gap = 0;
+    double lowest_with_room = kInfinity;  // scores
+    double highest_with_alpha = -kInfinity;
+
+    double violation() const { return highest_with_alpha - lowest_with_room; }
+  };
+
+  double bound(std::size_t row) const { return task_.examples[row].cost; }
+
+  // Fills the first rows. Returns the rows' mean squared norm.
+  double start(double nu) {
+    double total = 0, squares = 0;
+    for (std::size_t row = 0; row < x_.rows; ++row) {
+      if (bound(row) == 0) continue;
+      present_.push_back(static_cast<std::uint32_t>(row));
+      total += bound(row);
+      squares += x_.squares(row);
+    }
+    std::size_t filled = 0;
+    for (double left = nu * total; left > 0 && filled < x_.rows; ++filled) {
+      alphas_[filled] = nu == 1 ? bound(filled) : std::min(left, bound(filled));
+      if (nu < 1) left -= alphas_[filled];
+    }
+    add_in_parts(filled, x_.entries / x_.rows * filled, task_.threads, weights_,
+                 [&](Range range, double* sum) {
+                   for (std::size_t row = range.first; row < range.last; ++row) {
+                     if (alphas_[row] != 0) x_.add(row, alphas_[row], sum, 1);
+                   }
+                 });
+    return squares / static_cast<double>(present_.size());
+  }
+
+  // The score below which the active rows have room for `mass`.
+  double find_threshold(double mass) {
+    std::span<Scored> rest = ranked_;
+    while (rest.size() > 1) {
+      const std::size_t half = rest.size() / 2;
+      std::nth_element(rest.begin(), rest.begin() + half, rest.end(), kLower);
+      double room = 0;
+      for (const Scored& item : rest.first(half)) room += bound(item.row);
+      if (room < mass) mass -= std::exchange(room, -1);
+      rest = room < 0 ? rest.subspan(half) : rest.first(half);
+    }
+    return rest.front().score;
+  }
+
+  // Scores the active rows, and lists those that should take alpha and those that should give it.
+  Standing assess() {
+    ranked_.resize(active_.size());
+    const double mass = sum_over(active_.size(), task_.threads, [&](Range range) {
+      task_.pulse(done_);
+      double sum = 0;
+      for (std::size_t i = range.first; i < range.last; ++i) {
+        x_.expect(std::span(active_).subspan(i), weights_.data(), 1);
+        const std::uint32_t row = active_[i];
+        scores_[row] = x_.dot(row, weights_.data(), 1);
+        ranked_[i] = {scores_[row], row};
+        sum += std::isfinite(scores_[row]) ? alphas_[row] : kInfinity;
+      }
+      return sum;
+    });
+    if (mass == kInfinity) return {.gap = kInfinity};
+    Standing now{.threshold = find_threshold(mass)};
+    takers_.clear();
+    givers_.clear();
+    for (const std::uint32_t row : active_) {
+      const double score = scores_[row];
+      if (alphas_[row] < bound(row)) {
+        now.lowest_with_room = std::min(now.lowest_with_room, score);
+        if (score <= now.threshold) takers_.push_back({score, row});
+      }
+      if (alphas_[row] > 0) {
+        now.highest_with_alpha = std::max(now.highest_with_alpha, score);
+        if (score >= now.threshold) givers_.push_back({score, row});
+      }
+      now.gap += (score - now.threshold) * (score > now.threshold ? alphas_[row] : alphas_[row] - bound(row));
+    }
+    return now;
+  }
+
+  // Pairs the worst takers with the worst givers, until the weights have moved too far for that order to
+  // help.
+  void exchange() {
+    constexpr std::size_t kWindow = 256;
+    Queue<decltype(kLower)> takers(takers_);
+    Queue<decltype(kHigher)> givers(givers_);
+    double promised = 0, found = 0;
+    for (std::size_t pairs = 1; !takers.front().empty() && !givers.front().empty(); ++pairs) {
+      x_.expect(takers.front(), weights_.data(), 1);
+      x_.expect(givers.front(), weights_.data(), 1);
+      const std::uint32_t taker = takers.front()[0], giver = givers.front()[0];
+      const double violation = x_.dot(giver, weights_.data(), 1) - x_.dot(taker, weights_.data(), 1);
+      const bool moved = violation > 0 && move(giver, taker, violation);
+      // A row that could have gone on meets the next partner.
+      const bool full = alphas_[taker] == bound(taker), empty = alphas_[giver] == 0;
+      if (!moved || full || !empty) takers.pop();
+      if (!moved || empty || !full) givers.pop();
+
+      promised += scores_[giver] - scores_[taker];
+      found += std::max(violation, 0.0);
+      if (pairs % kWindow != 0) continue;
+      task_.pulse(done_);
+      if (found < 1e-6 * promised) return;
+      promised = found = 0;
+    }
+  }
+
+  bool move(std::size_t giver, std::size_t taker, double violation) {
+    const double room = bound(taker) - alphas_[taker];
+    double amount = std::min(room, alphas_[giver]);
+    if (amount == 0) return false;
+    const double squares = x_.squares(giver) + x_.squares(taker);
+    if (violation < 2 * squares * amount) {  // else the rows cannot be far enough apart to limit the step
+      x_.add(giver, 1, scratch_.data(), 1);
+      const double distance = squares - 2 * x_.dot(taker, scratch_.data(), 1);
+      x_.add(giver, -1, scratch_.data(), 1);
+      if (violation < distance * amount) amount = violation / distance;
+    }
+    alphas_[taker] = amount == room ? bound(taker) : std::min(alphas_[taker] + amount, bound(taker));
+    alphas_[giver] -= amount;
+    x_.add(taker, amount, weights_.data(), 1);
+    x_.add(giver, -amount, weights_.data(), 1);
+    return true;
+  }
+
+  // Drops the rows at a bound that are further on their right side than any row is on its wrong one.
+  void set_aside(const Standing& now) {
+    std::erase_if(active_, [&](std::uint32_t row) {
+      return (alphas_[row] == 0 && scores_[row] > now.highest_with_alpha) ||
+             (alphas_[row] == bound(row) && scores_[row] < now.lowest_with_room);
+    });
+  }
+
+  Solution finish(Solution solution, const Standing& end) {
+    double free_rows = 0, free_scores = 0;
+    for (const std::uint32_t row : present_) {
+      solution.support += alphas_[row] > 0 ? 1 : 0;
+      if (alphas_[row] == 0 || alphas_[row] == bound(row)) continue;
+      ++free_rows;
+      free_scores += scores_[row];
+    }
+    if (free_rows > 0) {
+      solution.rho = free_scores / free_rows;
+    } else if (std::isfinite(end.violation())) {
+      solution.rho = end.highest_with_alpha - end.violation() / 2;
+    } else {  // all rows are full, or all empty
+      solution.rho = solution.support > 0 ? end.highest_with_alpha : end.lowest_with_room;
+    }
+    solution.lower_bound = solution.objective - end.gap;
+    solution.weights = std::move(weights_);
+    return solution;
+  }
+
+  const RowMatrix& x_;
+  const Task& task_;
+  Buffer<double> alphas_, scores_;
+  Buffer<double> weights_;
+  Buffer<double> scratch_;  // zeros between uses
+  std::vector<std::uint32_t> present_, active_;
+  std::vector<Scored> ranked_, takers_, givers_;
+  double violation_goal_ = 0;
+  double done_ = 0;
+};
+
+}  // namespace
+
+Solution solve_one_class(const RowMatrix& x, const Task& task, double nu, double tolerance) {
+  return OneClass(x, task).run(nu, tolerance);
+}
+
+}  // namespace lgpu::descent

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "core/buffer.h"
+
+namespace lgpu::descent {
+
+enum class Loss {
+  kHinge,
+  kSquaredHinge,
+  kLogistic,
+  kInsensitive,
+  kSquaredInsensitive,
+  kCrammerSinger,
+};
+
+struct Example {
+  double target = 0;  // +1 or -1, a regression target, or the number of the row's own output
+  double cost = 0;    // a row of cost 0 is absent
+};
+
+// One objective over the rows of a packed matrix.
+struct Task {
+  Loss loss = Loss::kHinge;
+  std::span<const Example> examples;  // one for each row
+  std::size_t outputs = 1;            // more than one for Crammer and Singer's loss only
+  double insensitivity = 0;
+
+  int most_iterations = 0;
+  std::uint64_t seed = 0;
+  int threads = 1;
+  // Hears often, from any of the threads, how much is done, from 0 to 1. It may throw to cancel.
+  std::function<void(double)> pulse;
+};
+
+enum class Ending {
+  kConverged,
+  kOutOfIterations,
+  kStalled,   // rounding allows no more progress
+  kCrawling,  // another method should take over
+  kNotFinite,
+};
+
+struct Solution {
+  Ending ending = Ending::kConverged;
+  int iterations = 0;
+  double objective = 0;
+  double lower_bound = 0;       // the dual's value, where there is one
+  std::size_t support = 0;      // dual variables, or under an L1 penalty weights, that are not 0
+  double rho = 0;               // one-class only
+  Buffer<double> weights = {};  // by packed column
+};
+
+}  // namespace lgpu::descent

@@ -1,0 +1,259 @@
+// The solvers of src/descent/. They meet LIBLINEAR itself in convergence_test.cpp and faces/library_test.cpp.
+
+#include <catch2/catch.hpp>
+#include <stdexcept>
+#include <thread>
+
+#include "linear/train.h"
+#include "support/objective.h"
+#include "support/reference.h"
+#include "support/synthetic.h"
+
+namespace lgpu::test {
+namespace {
+
+using enum Solver;
+using Catch::Contains;
+
+constexpr std::array kSolvers{
+    kSquaredHingeDual, kHingeDual,    kCrammerSinger,         kL1SquaredHinge,
+    kL1Logistic,       kLogisticDual, kSquaredRegressionDual, kAbsoluteRegressionDual,
+    kOneClass};
+
+// Wide enough for solvers 1, 7 and 12 to go by descent.
+constexpr Shape kWide{.rows = 150, .columns = 900, .per_row = 40, .classes = 3};
+
+Table table_for(Solver solver, Shape shape) {
+  if (is_regression(solver)) shape.classes = 0;
+  return make_table(shape);
+}
+
+struct Run : Transcript {
+  TrainedModel model;
+  double objective;
+
+  Run(Table& table, const TrainOptions& options)
+      : model(train(table, table.labels, options, *this)),
+        objective(objective_of(table, model.view(), options)) {}
+
+  std::vector<double> weights() const {
+    return {model.weights.get(), model.weights.get() + model.weight_count()};
+  }
+};
+
+TrainOptions finely(TrainOptions options) {
+  options.tolerance = 1e-5;
+  return options;
+}
+
+Table table_of(std::initializer_list<std::vector<double>> labels_and_values) {
+  Table table;
+  for (const std::vector<double>& row : labels_and_values) {
+    for (std::size_t j = 1; j < row.size(); ++j) table.add(j - 1, row[j]);
+    table.end_row(row[0]);
+  }
+  return table;
+}
+
+TEST_CASE("descent: small problems have the answers found by hand") {
+  const auto solve = [](Solver solver, double cost, Table table) {
+    TrainOptions options = options_for(solver);
+    options.tolerance = 1e-10;
+    options.cost = cost;
+    return Run(table, options);
+  };
+  const Table line = table_of({{1, 1}, {-1, -1}, {1, 3}});
+  // w^2 / 2 + 0.8 (1 - w)
+  CHECK_THAT(solve(kHingeDual, 0.4, line).lines, Contains("Objective value = -0.480000\nnSV = 2\n"));
+  // w and -w: w^2 + 0.4 (1 - 2 w)
+  CHECK_THAT(solve(kCrammerSinger, 0.2, line).weights(), Catch::Approx(std::vector{0.4, -0.4}));
+  // w + 2 (1 - w)^2
+  CHECK_THAT(solve(kL1SquaredHinge, 1, line).lines,
+             Contains("Objective value = 0.875000\n#nonzeros/#features = 1/1\n"));
+  // 1 = 4 / (1 + e^w)
+  CHECK(solve(kL1Logistic, 2, table_of({{1, 1}, {-1, -1}})).weights()[0] == Approx(std::log(3)));
+  // The lower edge of the tube around the median.
+  CHECK(solve(kAbsoluteRegressionDual, 9, table_of({{1, 1}, {2, 1}, {7, 1}})).weights()[0] == Approx(1.9));
+  // The alphas are 1, 0.5 and 0.
+  CHECK_THAT(solve(kOneClass, 1, table_of({{1, 4}, {1, 2}, {1, 1}})).lines,
+             Contains("Objective value = 2.000000\nnSV = 2\nrho = 4.000000\n"));
+}
+
+TEST_CASE("descent: every kind of storage gives the optimum, repeatably") {
+  const Solver solver = GENERATE(from_range(kSolvers));
+  const Shape shape =
+      GENERATE(Shape{.rows = 5000, .columns = 14, .classes = 3},  // dense, few columns
+               Shape{.rows = 40, .columns = 1700, .classes = 3},  // dense and wide
+               Shape{.rows = 900, .columns = 90, .per_row = 20},  // sparse, few columns
+               Shape{.rows = 2500, .columns = 3000, .per_row = 70, .classes = 3, .all_ones = true},
+               Shape{.rows = 2000, .columns = 400'000, .per_row = 90});  // folded columns
+  CAPTURE(solver, shape.rows, shape.columns);
+  Table table = table_for(solver, shape);
+  if (solver == kOneClass) {  // around the origin, the optimum would be 0
+    for (double& value : table.values) value = std::abs(value);
+  }
+  TrainOptions options = options_for(solver);
+  options.cost = 0.1;
+  options.threads = 2;
+  const Run run(table, options);
+  const Run fine(table, finely(options));
+  CHECK(run.warnings.empty());
+  CHECK(fine.warnings.empty());
+  CHECK(run.objective <= 1.0051 * fine.objective);
+  CHECK(fine.objective <= 1.00001 * run.objective);
+  double reported = 0;
+  for (const Convergence& each : run.model.convergence) reported += each.objective;
+  CHECK(reported == Approx(run.objective).epsilon(1e-5));
+  CHECK((Run(table, options).weights() == run.weights()));
+}
+
+TEST_CASE("descent: under an L1 penalty, a weight is exactly 0 unless its gradient balances the penalty") {
+  TrainOptions options = options_for(GENERATE(kL1SquaredHinge, kL1Logistic));
+  options.tolerance = 1e-7;
+  options.cost = 0.15;
+  options.bias = 1;
+  options.regularize_bias = GENERATE(true, false);
+  Table table = make_table({.columns = GENERATE(as<std::size_t>(), 60, 900), .per_row = 30, .bias = 1});
+  Run run(table, options);
+  std::size_t zeros = 0;
+  for (std::size_t j = 0; j < table.columns(); ++j) {
+    double& weight = run.model.weights[j];
+    const double solved = weight;
+    zeros += solved == 0 ? 1 : 0;
+    for (const double nudge : {-1e-4, 1e-4}) {
+      weight = solved + nudge;
+      REQUIRE(objective_of(table, run.model.view(), options) >= run.objective - 1e-8);
+    }
+    weight = solved;
+    REQUIRE((solved == 0 || std::abs(solved) > 1e-7));
+  }
+  CHECK(zeros > table.columns() / 4);
+  CHECK(zeros < table.columns());
+}
+
+TEST_CASE("descent: a row of weight 2 counts twice, and one of weight 0 not at all") {
+  const Solver solver = GENERATE(filter([](Solver s) { return s != kOneClass; }, from_range(kSolvers)));
+  CAPTURE(solver);
+  Table table = table_for(solver, kWide);
+  Table copies;
+  std::vector<double> weights;
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    weights.push_back(static_cast<double>((row + 1) % 3));
+    for (std::size_t copy = 0; copy < (row + 1) % 3; ++copy) {
+      for (auto e = table.starts[row]; e < table.starts[row + 1]; ++e)
+        copies.add(table.indices[e], table.values[e]);
+      copies.end_row(table.labels[row]);
+    }
+  }
+  copies.column_count = table.column_count;
+  const TrainOptions options = finely(options_for(solver));
+  TrainOptions weighted = options;
+  weighted.row_weights = weights;
+  CHECK(objective_of(copies, Run(table, weighted).model.view(), options) ==
+        Approx(Run(copies, options).objective).epsilon(1e-4));
+}
+
+TEST_CASE("descent: a huge column does not spoil the model") {
+  const Solver solver = GENERATE(filter([](Solver s) { return s != kOneClass; }, from_range(kSolvers)));
+  const std::size_t columns = GENERATE(8, 200, 50'000);  // the last is too many to factor the Hessian
+  CAPTURE(solver, columns);
+  Table plain = table_for(solver, {.rows = 300, .columns = columns, .per_row = 40, .classes = 3});
+  Table table;
+  for (std::size_t row = 0; row < plain.rows(); ++row) {
+    table.add(0, 1e5 * static_cast<double>(10 + row % 7));
+    for (auto e = plain.starts[row]; e < plain.starts[row + 1]; ++e)
+      table.add(plain.indices[e] + 1, plain.values[e]);
+    table.end_row(plain.labels[row]);
+  }
+  const Run run(table, options_for(solver));
+  CHECK(run.warnings.empty());
+  // One more column can only lower the optimum.
+  CHECK(run.objective <= 1.01 * Run(plain, options_for(solver)).objective);
+}
+
+TEST_CASE("descent: equal rows with opposite labels take few passes") {
+  Table table = make_table({.rows = 600, .columns = 20'000, .per_row = 60});
+  for (const double label : {1, 2}) {
+    for (std::size_t j = 0; j < 50; ++j) table.add(97 * j, 3);
+    table.end_row(label);
+  }
+  const Run run(table, options_for(kHingeDual));
+  CHECK(run.warnings.empty());
+  CHECK(run.model.convergence[0].iterations < 100);  // the pair needs 225 steps each
+}
+
+TEST_CASE("descent: w_recalc clears the columns that no support vector has") {
+  // The second row is a support vector only until the first is visited.
+  Table table = table_of({{1, 0.7}, {1, 3.1, 0.3, 0.7, 0.9}, {-1, -0.9, 0, 0, 0, 0.1}});
+  TrainOptions options = finely(options_for(GENERATE(kSquaredHingeDual, kHingeDual)));
+  options.seed = GENERATE(range(0U, 8U));
+  options.exact_zeros = true;
+  const std::vector<double> weights = Run(table, options).weights();
+  CHECK(weights[0] > 0.5);
+  CHECK(std::vector(weights.begin() + 1, weights.begin() + 4) == std::vector<double>(3));
+}
+
+TEST_CASE("descent: with nu = 1, every row is a support vector and rho is the highest score") {
+  Table table = table_of({{1, 1}, {1, 2}, {1, 4}});
+  TrainOptions options = options_for(kOneClass);
+  options.nu = 1;
+  const Run run(table, options);
+  CHECK(run.weights()[0] == 7);
+  CHECK(run.model.rho == 28);
+}
+
+TEST_CASE("descent: the seed, the iteration limit and an unreachable tolerance") {
+  const Solver solver = GENERATE(from_range(kSolvers));
+  CAPTURE(solver);
+  Table table = table_for(solver, kWide);
+  TrainOptions options = options_for(solver);
+  const Run usual(table, options);
+  options.seed = 2;
+  if (solver != kOneClass) CHECK((Run(table, options).weights() != usual.weights()));
+
+  options.tolerance = 1e-30;
+  const Run endless(table, options);
+  CHECK(endless.objective <= usual.objective);
+  for (const Convergence& each : endless.model.convergence)
+    CHECK((each.converged || !endless.warnings.empty()));
+
+  options.max_iterations = 2;
+  const Run cut(table, options);
+  CHECK(cut.model.convergence[0].iterations == 2);
+  CHECK(!cut.model.convergence[0].converged);
+  REQUIRE(cut.warnings.size() == cut.model.convergence.size());
+  CHECK_THAT(cut.warnings[0], Contains("reaching max number of iterations"));
+}
+
+TEST_CASE("descent: progress is heard on the calling thread, and can cancel") {
+  struct Canceller final : Observer {
+    std::thread::id heard_on;
+    void progress(std::string_view, double fraction) override {
+      heard_on = std::this_thread::get_id();
+      if (fraction < 1) throw std::range_error("cancelled");
+    }
+  } canceller;
+  const Solver solver = GENERATE(from_range(kSolvers));
+  Table table = table_for(solver, {.rows = 3000, .columns = 5000, .per_row = 70, .classes = 5});
+  TrainOptions options = options_for(solver);
+  options.threads = 3;
+  options.tolerance = 1e-12;
+  CHECK_THROWS_AS(train(table, table.labels, options, canceller), std::range_error);
+  CHECK(canceller.heard_on == std::this_thread::get_id());
+}
+
+TEST_CASE("descent: degenerate data trains or is refused with a reason") {
+  const TrainOptions options = options_for(GENERATE(from_range(kSolvers)));
+  CAPTURE(options.solver);
+  for (Table table : {table_of({{1}, {2}, {3}}), table_of({{1, 1e-200}, {2, 0}, {3, 0}}), table_of({{1, 2}}),
+                      table_of({{0, 0.1}, {0, 0.1}}), table_of({{1, 0.1}, {-1, 0.1}, {1}})}) {
+    const Run run(table, options);
+    CHECK(std::isfinite(run.objective + run.model.rho));
+    CHECK(run.warnings.empty());
+  }
+  Table huge = table_of({{0, -1e200}, {1, 1e200}, {1, 1e200}, {1, 1e200}});
+  CHECK_THROWS_WITH(Run(huge, options), Contains("numerical failure"));
+}
+
+}  // namespace
+}  // namespace lgpu::test
