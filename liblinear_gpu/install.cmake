@@ -17,8 +17,7 @@ function(lgpu_install_link link original)
 endfunction()
 
 # Libraries and headers. The other layouts stay off the search paths, as their names clash.
-set(exported_targets linear linear_static)
-install(TARGETS ${exported_targets} EXPORT targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS linear linear_static linear_gpu EXPORT targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
 foreach(abi IN LISTS other_abis)
   set(headers ${CMAKE_INSTALL_INCLUDEDIR}/liblinear-gpu/${abi})

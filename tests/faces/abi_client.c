@@ -61,10 +61,11 @@ static void print_training(const char* title, const struct parameter* param) {
   struct model* loaded = load_model(path);
   remove(path);
   if (loaded == NULL) exit(EXIT_FAILURE);
+  const struct feature_node unseen[] = {{1, 0.5}, {2, 3}, {3, 2}, {kFeatures + 1, 1}, {-1, 0}};
   printf("%s: C %g, %d classes, %d features, bias %g, label %d, w %.2f %.2f, prediction %.2f", title,
          trained->param.C, loaded->nr_class, loaded->nr_feature, loaded->bias,
          loaded->label != NULL ? loaded->label[1] : 0, trained->w[1], get_decfun_coef(loaded, 3, 2),
-         predict(loaded, rows[1]));
+         predict(loaded, unseen));
 #if LIBLINEAR_VERSION >= 240
   if (check_oneclass_model(loaded)) printf(", rho %.2f %.2f", trained->rho, get_decfun_rho(loaded));
 #endif
@@ -89,7 +90,9 @@ static void use_every_field(void) {
   print_training("regression", &param);
   set_defaults(&param, 21);
   data = (struct problem){kRows, kFeatures + 1, labels, rows, -1};
-#if LIBLINEAR_VERSION < 240
+#if LIBLINEAR_VERSION >= 240
+  print_training("one class", &param);
+#else
   printf("one class: %s\n", check_parameter(&data, &param));
 #endif
   data.bias = 1;

@@ -19,6 +19,7 @@ class Site : public Folder {
   Site() {
     setenv("build", BUILD_FOLDER, 1);
     setenv("sources", SOURCE_FOLDER, 1);
+    setenv("OMP_WAIT_POLICY", "passive", 1);  // or the multi-core fork crawls on a busy machine
   }
 
   // Reports the case as skipped unless `condition` succeeds.
@@ -148,15 +149,18 @@ TEST_CASE("clients build against the installed tree, wherever it is moved") {
       cc client.c -o static $(pkg-config --static --cflags --libs liblinear-gpu | sed 's/-llinear/-l:liblinear.a/')
       ./static)") == expected + expected);
 
+  site.output_of("cp $sources/gpu_api_client.c arrays.c");
   site.write("CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.25)
       project(clients C)
       find_package(liblinear_gpu 0.1 REQUIRED)
       foreach(library linear linear_static linear_multicore)
         add_executable(${library} client.c)
         target_link_libraries(${library} liblinear_gpu::${library})
-      endforeach())");
+      endforeach()
+      add_executable(arrays arrays.c)
+      target_link_libraries(arrays liblinear_gpu::linear_gpu m))");
   CHECK(site.output_of(R"(cmake -S . -B made -G ")" GENERATOR R"(" -DCMAKE_PREFIX_PATH=$PWD/tree >&2
-      cmake --build made >&2
+      cmake --build made >&2; made/arrays >&2
       made/linear; made/linear_static; made/linear_multicore)") == expected + expected + expected);
 
   CHECK(site.output_of(R"(printf '1 1:5\n-1 1:3\n' | tree/bin/svm-scale /dev/stdin >data

@@ -30,7 +30,8 @@ static struct feature_node* rows[kRows];
 static double labels[kRows];
 static const struct problem large = {kRows, kFeatures, labels, rows, -1};
 static const struct problem small = {20, kFeatures, labels, rows, -1};
-static const struct parameter logistic = {.solver_type = L2R_LR, .eps = 0.01, .C = 1, .regularize_bias = 1};
+static const struct parameter logistic = {
+    .solver_type = L2R_LR, .eps = 0.01, .C = 1, .nu = 0.1, .regularize_bias = 1};
 
 static _Thread_local char printed[1024];
 static _Thread_local void (*on_next_print)(void);
@@ -124,7 +125,8 @@ static void keep_to_one_core(void) {
   REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
 }
 
-static const int kSolvers[] = {L2R_LR, L2R_L2LOSS_SVC_DUAL, L2R_LR_DUAL, L2R_L2LOSS_SVR};
+static const int kSolvers[] = {L2R_LR, L2R_L2LOSS_SVC_DUAL, L2R_L1LOSS_SVC_DUAL,
+                               L1R_LR, L2R_L2LOSS_SVR,      ONECLASS_SVM};
 enum { kSolverCount = sizeof kSolvers / sizeof kSolvers[0] };
 static unsigned long expected[kSolverCount];
 
