@@ -90,7 +90,7 @@ def main(argv: list[str] | None = None) -> int:
         from bench.publish import publish  # Keeps Matplotlib out of the process while it measures.
 
         publish(results, paths.ROOT)
-        print("Published to README.md, docs/benchmark.md and docs/benchmark.svg")
+        print("Published to README.md and docs/")
     return int(any(each.fault for of_target in compare(results).values() for each in of_target))
 
 

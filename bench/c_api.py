@@ -1,14 +1,15 @@
-"""Times train() of any library that has LIBLINEAR 2.50's C API, or its multi-core fork's."""
+"""Times training in any library that has LIBLINEAR 2.50's C API, or its multi-core fork's."""
 
 import ctypes
 import multiprocessing
 import os
 import statistics
 import time
+from collections.abc import Callable
 from ctypes import POINTER, Structure, c_bool, c_double, c_int, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +18,22 @@ from bench.certify import Model
 from bench.results import Run
 
 # Each solver's name in model files, and the tolerance that the train program gives it.
-SOLVERS = {0: ("L2R_LR", 0.01), 2: ("L2R_L2LOSS_SVC", 0.01)}
+SOLVERS = {
+    0: ("L2R_LR", 0.01),
+    1: ("L2R_L2LOSS_SVC_DUAL", 0.1),
+    2: ("L2R_L2LOSS_SVC", 0.01),
+    3: ("L2R_L1LOSS_SVC_DUAL", 0.1),
+    4: ("MCSVM_CS", 0.1),
+    5: ("L1R_L2LOSS_SVC", 0.01),
+    6: ("L1R_LR", 0.01),
+    7: ("L2R_LR_DUAL", 0.1),
+    12: ("L2R_L2LOSS_SVR_DUAL", 0.1),
+    13: ("L2R_L1LOSS_SVR_DUAL", 0.1),
+    21: ("ONECLASS_SVM", 0.01),
+}
+FOLDS = 5
+
+Outcome = TypeVar("Outcome")
 
 FEATURE_NODE = np.dtype([("index", np.intc), ("value", np.double)], align=True)
 
@@ -81,21 +97,42 @@ class Library:
     multicore_layout: bool = False
 
     def time_train(self, problem: Problem, solver: int, calls: int = 1) -> tuple[Run, Model]:
-        """The median of `calls` calls, in a forked child.
+        """The median of `calls` calls."""
+        return self._in_child(lambda: self._train_here(problem, solver, calls))
 
-        The child inherits the arrays and loads the library itself, so no run finds threads, memory or
-        symbols that another left behind.
+    def time_cross_validation(self, problem: Problem, solver: int) -> Run:
+        def validate() -> Run:
+            function, predictions = self._load().cross_validation, np.zeros_like(problem.labels)
+            arguments = (*self._arguments(problem, solver), FOLDS, c_void_p(predictions.ctypes.data))
+            run, _ = time_call(function, arguments)
+            return replace(run, accuracy=float(np.mean(predictions == problem.labels)))
+
+        return self._in_child(validate)
+
+    def time_search(self, problem: Problem, solver: int) -> Run:
+        def search() -> Run:
+            best_c, best_p, accuracy, own_start = c_double(), c_double(), c_double(), c_double(-1)
+            results = map(ctypes.byref, (best_c, best_p, accuracy))
+            arguments = (*self._arguments(problem, solver), FOLDS, own_start, own_start, *results)
+            run, _ = time_call(self._load().find_parameters, arguments)
+            return replace(run, accuracy=accuracy.value)
+
+        return self._in_child(search)
+
+    def _in_child(self, job: Callable[[], Outcome]) -> Outcome:
+        """The child inherits the arrays and loads the library itself, so no run finds threads, memory or
+        symbols that another left behind. It also inherits the state of rand(), and so the folds.
         """
         context = multiprocessing.get_context("fork")
         receiver, sender = context.Pipe(duplex=False)
-        child = context.Process(target=lambda: sender.send(self._train_here(problem, solver, calls)))
+        child = context.Process(target=lambda: sender.send(job()))
         child.start()
         sender.close()
         try:
-            outcome: tuple[Run, Model] = receiver.recv()
+            outcome: Outcome = receiver.recv()
         except EOFError:
             child.join()
-            raise ChildProcessError(f"train() of {self.path} ended with status {child.exitcode}") from None
+            raise ChildProcessError(f"a call to {self.path} ended with status {child.exitcode}") from None
         child.join()
         return outcome
 
@@ -108,23 +145,28 @@ class Library:
         library.set_print_string_function(ctypes.CDLL(None).strlen)
         return library
 
-    def _train_here(self, problem: Problem, solver: int, calls: int) -> tuple[Run, Model]:
-        library = self._load()
-        name, eps = SOLVERS[solver]
+    def _arguments(self, problem: Problem, solver: int) -> tuple[Any, Any]:
         parameter = CMulticoreParameter(nr_thread=self.threads) if self.multicore_layout else CParameter()
-        parameter.solver_type, parameter.eps, parameter.C = solver, eps, 1
+        parameter.solver_type, parameter.eps, parameter.C = solver, SOLVERS[solver][1], 1
         parameter.p, parameter.nu, parameter.regularize_bias = 0.1, 0.5, 1
-        train, arguments = library.train, (ctypes.byref(problem.struct), ctypes.byref(parameter))
+        return ctypes.byref(problem.struct), ctypes.byref(parameter)
 
-        seconds, cpu_seconds = [], []
+    def _train_here(self, problem: Problem, solver: int, calls: int) -> tuple[Run, Model]:
+        library, arguments = self._load(), self._arguments(problem, solver)
+        runs = []
         for _ in range(calls):
-            cpu_start, start = time.process_time(), time.perf_counter()
-            trained = train(*arguments)
-            seconds.append(time.perf_counter() - start)
-            cpu_seconds.append(time.process_time() - cpu_start)
-            model = copy_model(name, trained.contents)
+            run, trained = time_call(library.train, arguments)
+            runs.append(run)
+            model = copy_model(SOLVERS[solver][0], trained.contents)
             library.free_and_destroy_model(ctypes.byref(trained))
-        return Run(statistics.median(seconds), statistics.median(cpu_seconds)), model
+        seconds = statistics.median(run.seconds for run in runs)
+        return Run(seconds, statistics.median(run.cpu_seconds for run in runs)), model
+
+
+def time_call(function: Callable[..., Outcome], arguments: tuple[Any, ...]) -> tuple[Run, Outcome]:
+    cpu_start, start = time.process_time(), time.perf_counter()
+    outcome = function(*arguments)
+    return Run(time.perf_counter() - start, time.process_time() - cpu_start), outcome
 
 
 def copy_model(solver_name: str, model: CModel) -> Model:

@@ -6,7 +6,8 @@
 Prints the primal objective, summed over one-vs-rest classes, and exits 1 if it is above F:
 without F, a poor model can pass. For solvers 0, 2 and 11 it also
 prints the worst |g| / (LIBLINEAR's stopping threshold), and exits 1 if that is above 1.
-Solver 21 is not covered. Needs numpy, scipy and scikit-learn.
+For solver 21 it prints |w|^2 / 2, which does not show that w is feasible.
+Needs numpy, scipy and scikit-learn.
 """
 
 import argparse
@@ -57,6 +58,8 @@ def certify(
     class_weights: dict[int, float] | None = None,
 ) -> tuple[float, float | None]:
     """The objective, and the worst gradient norm over its threshold where that rule applies."""
+    if model.solver == "ONECLASS_SVM":
+        return float((model.w**2).sum() / 2), None
     if model.bias >= 0:
         x = sp.hstack([x, np.full((len(y), 1), model.bias)], format="csr")
     own_cost = np.full(len(y), float(c))

@@ -2,8 +2,10 @@
 
 import datetime
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from bench import paths
@@ -32,22 +34,23 @@ def take_turns(contenders: Contenders, repeats: int, budget_seconds: float) -> d
     return runs
 
 
+def jobs_by_dataset(plan: Plan) -> dict[tuple[str, float], list[tuple[str, int]]]:
+    """The parts and solvers to run on each workload and share of its rows."""
+    jobs = defaultdict(list)
+    for workload, part, solver in product(plan.workloads, plan.parts, plan.solvers):
+        if PARTS[part].has_row(workload, solver):
+            jobs[workload, PARTS[part].shares.get(workload, 1)].append((part, solver))
+    return jobs
+
+
 def measure(setup: Setup, plan: Plan) -> Iterator[Row]:
     commit = current_commit()
-    for workload in plan.workloads:
-        jobs = [
-            (part, solver)
-            for part in plan.parts
-            for solver in plan.solvers
-            if workload in PARTS[part].workloads and solver in PARTS[part].solvers
-        ]
-        if not jobs:
-            continue
+    for (workload, share), jobs in jobs_by_dataset(plan).items():
         with tempfile.TemporaryDirectory(dir=paths.BUILD) as scratch:
-            bench = Bench(load_dataset(workload, setup.scale, setup.seed), setup.threads, Path(scratch))
+            data = load_dataset(workload, setup.scale * share, setup.seed)
+            bench = Bench(data, setup.threads, Path(scratch))
             for part, solver in jobs:
                 load = OtherLoad()
                 runs = take_turns(PARTS[part].contenders(bench, solver), plan.repeats, plan.budget_seconds)
-                yield Row(
-                    part, workload, solver, runs, datetime.date.today().isoformat(), commit, load.cores()
-                )
+                today = datetime.date.today().isoformat()
+                yield Row(part, workload, solver, runs, today, commit, load.cores(), share)

@@ -71,17 +71,26 @@ def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def train_calls(bench: Bench, solver: int, calls: int) -> Contenders:
-    ours = Library(paths.BUILD / "lib/liblinear.so.6", bench.threads)
+def libraries(bench: Bench) -> dict[str, Library]:
     return {
-        OURS: partial(bench.call_train, ours, solver, calls),
-        OFFICIAL: partial(bench.call_train, Library(paths.peer_library("official")), solver, calls),
+        OURS: Library(paths.BUILD / "lib/liblinear.so.6", bench.threads),
+        OFFICIAL: Library(paths.peer_library("official")),
+    }
+
+
+def train_calls(bench: Bench, solver: int, calls: int = 1) -> Contenders:
+    return {
+        name: partial(bench.call_train, library, solver, calls) for name, library in libraries(bench).items()
     }
 
 
 def train_in_memory(bench: Bench, solver: int) -> Contenders:
     multicore = Library(paths.peer_library("multicore"), bench.threads, multicore_layout=True)
-    return train_calls(bench, solver, calls=1) | {MULTICORE: partial(bench.call_train, multicore, solver)}
+    return train_calls(bench, solver) | {MULTICORE: partial(bench.call_train, multicore, solver)}
+
+
+def model_selection(bench: Bench, solver: int, time: Callable[[Library, Problem, int], Run]) -> Contenders:
+    return {name: partial(time, library, bench.problem, solver) for name, library in libraries(bench).items()}
 
 
 def file_to_model(bench: Bench, solver: int) -> Contenders:
@@ -106,6 +115,13 @@ class Part:
     contenders: Callable[[Bench, int], Contenders]
     workloads: tuple[str, ...] = tuple(WORKLOADS)
     solvers: tuple[int, ...] = (0, 2)
+    shares: dict[str, float] = field(default_factory=dict)  # Of the rows, where the peer would take minutes.
+    unsuited: tuple[tuple[str, int], ...] = ()
+
+    def has_row(self, workload: str, solver: int) -> bool:
+        return (
+            workload in self.workloads and solver in self.solvers and (workload, solver) not in self.unsuited
+        )
 
 
 PARTS = {
@@ -113,4 +129,19 @@ PARTS = {
     "train": Part(file_to_model),
     "predict": Part(predict_file, workloads=("news",), solvers=(0,)),
     "small": Part(partial(train_calls, calls=CALLS_ON_SMALL_DATA), workloads=("heart_scale",)),
+    "default": Part(train_calls, solvers=(1,), shares={"clicks": 0.25, "psm": 0.1, "fashion": 0.25}),
+    "others": Part(
+        train_calls,
+        solvers=(3, 4, 5, 6, 7, 12, 13, 21),
+        shares={"news": 0.25, "clicks": 0.25, "psm": 0.02, "fashion": 0.05},
+        # Class numbers are no regression targets. psm is centred, so its one-class model is w = 0, and
+        # LIBLINEAR's solver 4 takes minutes on even this share of it.
+        unsuited=(("fashion", 12), ("fashion", 13), ("psm", 21), ("psm", 4)),
+    ),
+    "cv": Part(
+        partial(model_selection, time=Library.time_cross_validation), ("news", "psm"), (2,), {"psm": 0.1}
+    ),
+    "search": Part(
+        partial(model_selection, time=Library.time_search), ("news", "psm"), (2,), {"news": 0.1, "psm": 0.1}
+    ),
 }

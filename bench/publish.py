@@ -5,31 +5,47 @@ from pathlib import Path
 from bench.chart import draw_chart
 from bench.results import Results
 from bench.tables import describe_setup, full_tables, headline_table
+from bench.targets import NEWTON_BLOCK, SOLVERS_BLOCK, in_block
 
-START, END = "<!-- benchmark:start -->", "<!-- benchmark:end -->"
+
+def markers(block: str) -> tuple[str, str]:
+    return f"<!-- {block}:start -->", f"<!-- {block}:end -->"
 
 
-def with_block(page: Path, block: str) -> str:
-    """The page's text, with `block` between its markers."""
-    before, _, rest = page.read_text(encoding="utf-8").partition(START)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise ValueError(f"{page} lacks the markers {START} and {END}")
-    return f"{before}{START}\n{block}\n{END}{after}"
+def with_block(page: Path, text: str, block: str, content: str) -> str:
+    """The page's text, with `content` between the block's markers."""
+    start, end = markers(block)
+    before, _, rest = text.partition(start)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise ValueError(f"{page} lacks the markers {start} and {end}")
+    return f"{before}{start}\n{content}\n{end}{after}"
+
+
+def contents(results: Results, block: str) -> tuple[str, str]:
+    """For the README, and for the benchmark's page."""
+    measured = f"Measured by `./dev bench` on {describe_setup(results.setup)}"
+    dates = ", ".join(sorted({row.date for row in results.rows}))
+    cut = any(row.share != 1 for row in results.rows)
+    note = " Some workloads are [cut short](docs/benchmark.md), where LIBLINEAR takes minutes." if cut else ""
+    chart = "![Speed-up over each peer, by workload](benchmark.svg)\n\n" if block == NEWTON_BLOCK else ""
+    return (
+        f"{headline_table(results)}\n\n{measured}.{note}",
+        f"{measured}; seed {results.setup.seed}; {dates}.\n\n{chart}{full_tables(results)}",
+    )
 
 
 def publish(results: Results, root: Path) -> None:
-    setup = describe_setup(results.setup)
-    dates = ", ".join(sorted({row.date for row in results.rows}))
-    blocks = {
-        root / "README.md": f"{headline_table(results)}\n\nMeasured by `./dev bench` on {setup}.",
-        root / "docs/benchmark.md": (
-            f"Measured by `./dev bench` on {setup}; seed {results.setup.seed}; {dates}.\n\n"
-            f"![Speed-up over each peer, by workload](benchmark.svg)\n\n{full_tables(results)}"
-        ),
+    """Rewrites the blocks that the results have rows for, and leaves the others as they are."""
+    texts = {
+        page: page.read_text(encoding="utf-8") for page in (root / "README.md", root / "docs/benchmark.md")
     }
+    for block in (NEWTON_BLOCK, SOLVERS_BLOCK):
+        if (own := in_block(results, block)).rows:
+            for page, content in zip(texts, contents(own, block), strict=True):
+                texts[page] = with_block(page, texts[page], block, content)
     # Nothing is written until every page is known to have its markers.
-    texts = {page: with_block(page, block) for page, block in blocks.items()}
-    draw_chart(results, root / "docs/benchmark.svg")
+    if (charted := in_block(results, NEWTON_BLOCK)).rows:
+        draw_chart(charted, root / "docs/benchmark.svg")
     for page, text in texts.items():
         page.write_text(text, encoding="utf-8")

@@ -15,6 +15,7 @@ class Run:
     objective: float | None = None
     gradient_ratio: float | None = None  # Gradient norm over LIBLINEAR's stopping threshold.
     output_digest: str | None = None  # Of a file that every contender must write alike.
+    accuracy: float | None = None  # Cross-validated, from 0 to 1.
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Row:
     date: str = ""
     commit: str = ""
     other_load: float = 0  # Cores that other processes kept busy meanwhile.
+    share: float = 1  # Of the setup's scale, where the peer would take minutes.
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """The results as Markdown, padded so that a terminal shows it well too."""
 
+import statistics
+
 import numpy as np
 
-from bench.results import Results, Run, Setup
-from bench.targets import Comparison, compare, meet_stopping_rule
+from bench.results import Results, Row, Run, Setup
+from bench.targets import Comparison, by_solver, compare, meet_stopping_rule
 from bench.workloads import WORKLOADS
 
 # Threads that wait for each other suffer far more from a busy core than one thread does, which skews ratios.
@@ -46,6 +48,20 @@ def verdict(comparison: Comparison) -> str:
     return "; ".join(remarks)
 
 
+def describe_workload(row: Row) -> str:
+    return row.workload if row.share == 1 else f"{row.workload} x {row.share:g}"
+
+
+def means_table(comparisons: list[Comparison], goal: float) -> str:
+    rows = []
+    for solver, of_solver in by_solver(comparisons).items():
+        mean = statistics.geometric_mean(each.ratio for each in of_solver)
+        met = "met" if mean >= goal else "**missed**"
+        outcome = "**does not count**" if any(each.fault for each in of_solver) else met
+        rows.append([str(solver), str(len(of_solver)), f"{three_digits(mean)}x", f"{goal:g}x", outcome])
+    return markdown_table(["`-s`", "Workloads", "Geometric mean", "Target", "Verdict"], rows)
+
+
 def full_tables(results: Results) -> str:
     """One table a target, with the figures behind each ratio."""
     header = ["Workload", "`-s`", "Ours (runs)", "Peer (runs)", "Ratio", "Target", "Objective", "Verdict"]
@@ -54,7 +70,7 @@ def full_tables(results: Results) -> str:
     for target, of_target in comparisons.items():
         rows = [
             [
-                each.row.workload,
+                describe_workload(each.row),
                 str(each.row.solver),
                 figure(each, each.our_runs),
                 figure(each, each.peer_runs),
@@ -66,24 +82,28 @@ def full_tables(results: Results) -> str:
             for each in of_target
         ]
         sections.append(f"### {target.title}\n\n{markdown_table(header, rows)}")
+        if target.mean_goal is not None:
+            sections.append(means_table(of_target, target.mean_goal))
     met = [each.met for of_target in comparisons.values() for each in of_target]
     return "\n\n".join([*sections, f"{sum(met)} of {len(met)} rows meet their target."])
 
 
 def headline_table(results: Results) -> str:
-    """Only the ratios on the five workloads: one line a target, the solvers sharing a cell."""
+    """Only the ratios on the five workloads: one line a target, up to two solvers sharing a cell."""
 
     def ratio(each: Comparison) -> str:
         return "does not count" if each.fault else f"{each.ratio:.{0 if each.ratio >= 9.95 else 1}f}x"
 
     rows = []
     for target, of_target in compare(results).items():
-        solvers = sorted({each.row.solver for each in of_target})
+        every = list(by_solver(of_target))
         ratios = {(each.row.workload, each.row.solver): ratio(each) for each in of_target}
-        if any(workload in WORKLOADS for workload, _ in ratios):
+        if not any(workload in WORKLOADS for workload, _ in ratios):
+            continue
+        for line, solvers in enumerate([every] if len(every) <= 2 else [[solver] for solver in every]):
             cells = [
                 " / ".join(ratios.get((workload, solver), "-") for solver in solvers)
                 for workload in WORKLOADS
             ]
-            rows.append([target.title, " / ".join(map(str, solvers)), *cells])
+            rows.append(["" if line else target.title, " / ".join(map(str, solvers)), *cells])
     return markdown_table(["The peer's time or memory over ours", "`-s`", *WORKLOADS], rows)

@@ -8,6 +8,10 @@ from bench.results import OURS, Results, Row, Run
 from bench.workloads import WORKLOADS
 
 MAX_OBJECTIVE_RATIO = 1.02
+MAX_ACCURACY_LOSS = 0.005
+
+# The marked blocks of the pages. Each is published on its own.
+NEWTON_BLOCK, SOLVERS_BLOCK = "benchmark", "benchmark-solvers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +21,8 @@ class Target:
     peer: str
     goals: dict[str, float]  # For each workload, the least ratio of the peer's figure to ours.
     metric: str = "seconds"  # A field of Run.
+    mean_goal: float | None = None  # For each solver, the least geometric mean of its ratios.
+    block: str = NEWTON_BLOCK
 
 
 TARGETS = (
@@ -47,6 +53,23 @@ TARGETS = (
     ),
     Target("`predict`, against Debian's `liblinear-predict`", "predict", DEBIAN, {"news": 5}),
     Target("`train()` on small data, against LIBLINEAR 2.50", "small", OFFICIAL, {"heart_scale": 1}),
+    Target(
+        "The default solver, against LIBLINEAR 2.50",
+        "default",
+        OFFICIAL,
+        {"news": 2, "gcide": 2, "clicks": 2, "psm": 200, "fashion": 15},
+        block=SOLVERS_BLOCK,
+    ),
+    Target(
+        "The other solvers, against LIBLINEAR 2.50",
+        "others",
+        OFFICIAL,
+        dict.fromkeys(WORKLOADS, 1),
+        mean_goal=2,
+        block=SOLVERS_BLOCK,
+    ),
+    Target("`-v 5`, against LIBLINEAR 2.50", "cv", OFFICIAL, {"news": 6, "psm": 60}, block=SOLVERS_BLOCK),
+    Target("`-C`, against LIBLINEAR 2.50", "search", OFFICIAL, {"news": 6, "psm": 60}, block=SOLVERS_BLOCK),
 )
 
 
@@ -89,6 +112,13 @@ class Comparison:
         """Why the row does not count, if it does not."""
         if not all(ratio <= MAX_OBJECTIVE_RATIO for ratio in self.objective_ratios):  # NaN fails too.
             return f"our objective is above {MAX_OBJECTIVE_RATIO} times the peer's"
+        if not all(
+            ours.accuracy >= theirs.accuracy - MAX_ACCURACY_LOSS
+            for ours in self.our_runs
+            for theirs in self.peer_runs
+            if ours.accuracy is not None and theirs.accuracy is not None
+        ):
+            return f"our accuracy is more than {MAX_ACCURACY_LOSS:.1%} below the peer's"
         if not meet_stopping_rule(self.our_runs):
             return "our model misses the stopping rule"
         if len({run.output_digest for run in self.our_runs + self.peer_runs}) > 1:
@@ -102,6 +132,16 @@ class Comparison:
 
 def meet_stopping_rule(runs: list[Run]) -> bool:
     return all(run.gradient_ratio is None or run.gradient_ratio <= 1 for run in runs)
+
+
+def by_solver(comparisons: list[Comparison]) -> dict[int, list[Comparison]]:
+    solvers = sorted({each.row.solver for each in comparisons})
+    return {solver: [each for each in comparisons if each.row.solver == solver] for solver in solvers}
+
+
+def in_block(results: Results, block: str) -> Results:
+    parts = {target.part for target in TARGETS if target.block == block}
+    return Results(results.setup, [row for row in results.rows if row.part in parts])
 
 
 def compare(results: Results) -> dict[Target, list[Comparison]]:

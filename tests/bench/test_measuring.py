@@ -47,3 +47,10 @@ def test_the_c_api_is_given_the_problem_that_the_text_holds(data, reference, cap
     assert objective == pytest.approx(certify(data.x, data.y, read_model(model_file))[0], rel=1e-3)
     assert gradient_ratio <= 1
     assert capfd.readouterr().out == ""
+
+
+def test_the_search_scores_at_least_what_one_of_its_costs_does(data):
+    library, problem = Library(paths.peer_library("official")), Problem(data.x, data.y)
+    at_cost_one = library.time_cross_validation(problem, 2).accuracy
+    assert 0.5 < at_cost_one < 1
+    assert at_cost_one - 0.01 <= library.time_search(problem, 2).accuracy < 1

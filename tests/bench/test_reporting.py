@@ -1,12 +1,15 @@
 import math
+from pathlib import Path
 
 import pytest
 
 from bench.parts import DEBIAN, MULTICORE, OFFICIAL
-from bench.publish import END, START, publish
+from bench.publish import markers, publish
 from bench.results import OURS, Results, Row, Run, Setup, load_results
 from bench.tables import full_tables, headline_table
-from bench.targets import compare
+from bench.targets import NEWTON_BLOCK, SOLVERS_BLOCK, compare
+
+START, END = markers(NEWTON_BLOCK)
 
 
 def run(seconds, objective=100.0, gradient_ratio=0.5):
@@ -91,3 +94,32 @@ def test_publishing_rewrites_only_the_marked_blocks(tmp_path):
     with pytest.raises(ValueError, match="lacks the markers"):
         publish(results_of(library_row(run(1))), tmp_path)
     assert pages[0].read_text() == readme
+
+
+def other_solver_row(workload, peer_seconds):
+    return Row("others", workload, 3, {OURS: [run(1)], OFFICIAL: [run(peer_seconds)]}, share=0.25)
+
+
+@pytest.mark.parametrize(("second", "line"), [(8, "| 3.46x "), (2, "| 1.73x ")])
+def test_a_solver_is_judged_by_its_geometric_mean(second, line):
+    tables = full_tables(results_of(other_solver_row("news", 1.5), other_solver_row("psm", second)))
+    assert line in tables and "news x 0.25" in tables
+    assert ("**missed**" in tables) == (second == 2)
+
+
+@pytest.mark.parametrize(("accuracy", "met"), [(0.897, True), (0.89, False), (math.nan, False)])
+def test_model_selection_must_be_as_accurate_as_the_peers(accuracy, met):
+    runs = {OURS: [Run(0.1, 0.1, accuracy=accuracy)], OFFICIAL: [Run(10, 10, accuracy=0.9)]}
+    assert first_comparison(results_of(Row("cv", "news", 2, runs))).met == met
+
+
+def test_publishing_one_block_leaves_the_other(tmp_path):
+    (tmp_path / "docs").mkdir()
+    kept = f"{START}\nearlier\n{END}\n"
+    pages = [tmp_path / "README.md", tmp_path / "docs/benchmark.md"]
+    for page in pages:
+        page.write_text(kept + "\nstale\n".join(markers(SOLVERS_BLOCK)))
+    publish(results_of(other_solver_row("news", 7)), tmp_path)
+    for text in map(Path.read_text, pages):
+        assert text.startswith(kept) and "7.0" in text and "stale" not in text
+    assert not (tmp_path / "docs/benchmark.svg").exists()
