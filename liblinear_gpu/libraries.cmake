@@ -44,6 +44,7 @@ lgpu_add_other_abi(debian4 4 230 0)
 lgpu_add_other_abi(multicore 6 250 1)
 
 # Only one layout ever had this name, so it can stand beside liblinear.so.6.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(CREATE_LINK upstream5/liblinear.so.5 ${PROJECT_BINARY_DIR}/lib/liblinear.so.5 SYMBOLIC)
 
 include(${CMAKE_CURRENT_LIST_DIR}/gpu_api.cmake)
