@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <optional>
 
 #include "core/error.h"
 #include "linear/selection.h"
@@ -14,6 +16,63 @@ namespace {
 constexpr int kInsensitivitySteps = 20;
 constexpr int kMostSettledCosts = 5;
 constexpr std::size_t kUsualCosts = 20;  // in a sweep
+
+// One subproblem's solutions, as its cost doubles.
+class Path {
+ public:
+  Path(Subproblem& subproblem, const ModelShape& shape, const TrainOptions& options)
+      : subproblem_(subproblem),
+        penalised_(shape.weight_rows() - (options.regularize_bias ? 0 : 1)),
+        threshold_(options.tolerance * subproblem.smaller_side_share),
+        previous_(shape.weight_rows()) {}
+
+  void double_cost() {
+    subproblem_.positive_cost *= 2;
+    subproblem_.negative_cost *= 2;
+    threshold_ *= 2;
+    cost_ratio_ *= 2;
+  }
+
+  // Whether the last solution meets LIBLINEAR's stopping rule at the present cost. The loss's gradient there
+  // was -w, and has grown with the cost since.
+  bool meets_rule() const { return solutions_ > 0 && (cost_ratio_ - 1) * norm_ <= threshold_; }
+
+  // Starts the subproblem where the solutions were heading.
+  void guess() {
+    if (solutions_ == 0) return;
+    const double momentum = solutions_ > 2 && move_before_ > 0 ? std::min(move_ / move_before_, 2.0) : 0;
+    for (std::size_t j = 0; j < previous_.size(); ++j) {
+      const double last = weight(j);
+      weight(j) += momentum * (last - std::exchange(previous_[j], last));
+    }
+    subproblem_.initial = subproblem_.weights;
+  }
+
+  void solved(const Convergence& end) {
+    if (solutions_++ == 0) threshold_ *= end.first_gradient_norm;
+    double squares = 0, move_squares = 0;
+    for (std::size_t j = 0; j < penalised_; ++j) {
+      squares += weight(j) * weight(j);
+      move_squares += (weight(j) - previous_[j]) * (weight(j) - previous_[j]);
+    }
+    norm_ = std::sqrt(squares);
+    move_before_ = std::exchange(move_, std::sqrt(move_squares));
+    cost_ratio_ = 1;
+  }
+
+ private:
+  double& weight(std::size_t column) { return subproblem_.weights[column * subproblem_.stride]; }
+
+  Subproblem& subproblem_;
+  std::size_t penalised_;    // columns
+  double threshold_;         // for the gradient's norm at the present cost; until the first solution, a share
+  Buffer<double> previous_;  // the solution before the last
+  int solutions_ = 0;
+  double cost_ratio_ = 1;  // of the present cost to the last solution's
+  double norm_ = 0;        // of the last solution
+  double move_ = 0;        // its distance from the one before
+  double move_before_ = 0;
+};
 
 class Searcher {
  public:
@@ -92,52 +151,64 @@ class Searcher {
     return std::exp2(std::floor(std::log2(bound < range_.most_cost ? bound : range_.most_cost)));
   }
 
-  // Doubles the cost, each fold going on from its last weights. LIBLINEAR ends a sweep when five costs in a
-  // row leave all weights as they were, which happens when those already meet its stopping rule. Training is
-  // stricter here and would still move them, so it is that rule which is counted.
+  // Doubles the cost until, five times in a row, the last weights already meet LIBLINEAR's stopping rule.
+  // LIBLINEAR keeps them then. So does this, unless the score is still improving: that rule is a loose one.
   void sweep(double insensitivity, std::size_t number, std::size_t sweeps) {
     const double first = first_cost(insensitivity);
     const double costs = std::max(std::floor(std::log2(range_.most_cost) - std::log2(first)), 0.0) + 1;
     const auto done = [&](int step) { return (static_cast<double>(number) + step / costs) / sweeps; };
     std::vector<Fit> fits = validator_.fits({0, folds_.count}, first, insensitivity);
-    std::vector<double> thresholds;  // of LIBLINEAR's rule, for each subproblem at this cost
-    for (int step = 0, settled = 0; step < costs && settled < kMostSettledCosts; ++step) {
-      stretch_.begin(done(step), done(step + 1));
-      const std::vector<Convergence> convergence = validator_.train(fits);
-      validator_.predict(fits, predictions_);
-      judge(std::ldexp(first, step), insensitivity, convergence);
-
-      bool moved = false;
-      std::size_t i = 0;
-      for (Fit& fit : fits) {
-        for (Subproblem& subproblem : fit.subproblems) {
-          const double norm = convergence[i].first_gradient_norm;
-          if (step == 0) thresholds.push_back(options_.tolerance * subproblem.smaller_side_share * norm);
-          moved |= step > 0 && norm > thresholds[i];
-          thresholds[i++] *= 2;
-          subproblem.positive_cost *= 2;
-          subproblem.negative_cost *= 2;
-          subproblem.initial = subproblem.weights;
-        }
-      }
-      settled = moved ? 0 : settled + 1;
-      if (step + 1 >= costs && settled < kMostSettledCosts) observer_.log("WARNING: maximum C reached.\n");
+    std::vector<Path> paths;
+    for (Fit& fit : fits) {
+      for (Subproblem& subproblem : fit.subproblems) paths.emplace_back(subproblem, fit.model, options_);
     }
+    Candidate candidate{first, insensitivity};
+    std::optional<Candidate> best;  // of this sweep
+    bool improving = true;
+    int settled = 0;
+    for (int step = 0; step < costs && settled < kMostSettledCosts; ++step) {
+      const bool rule_is_met = std::all_of(paths.begin(), paths.end(), std::mem_fn(&Path::meets_rule));
+      settled = rule_is_met || step == 0 ? settled + 1 : 0;
+      if (!rule_is_met || improving) {
+        stretch_.begin(done(step), done(step + 1));
+        train(fits, paths, candidate);
+        improving = !best || is_better(candidate, *best);
+        if (improving) best = candidate;
+      }
+      record(candidate);
+      candidate.cost *= 2;
+      for (Path& path : paths) path.double_cost();
+    }
+    if (settled < kMostSettledCosts) observer_.log("WARNING: maximum C reached.\n");
   }
 
-  void judge(double cost, double insensitivity, const std::vector<Convergence>& convergence) {
+  void train(std::span<Fit> fits, std::span<Path> paths, Candidate& candidate) {
+    const auto for_each_path = [&](const auto& work) {
+      parallel_for(threads_for(paths.size() * validator_.columns(), 1 << 16, validator_.threads()),
+                   paths.size(), work);
+    };
+    for_each_path([&](std::size_t i) { paths[i].guess(); });
+    const std::vector<Convergence> convergence = validator_.train(fits);
+    for_each_path([&](std::size_t i) { paths[i].solved(convergence[i]); });
+    validator_.predict(fits, predictions_);
     const Scores scores = validator_.scores(predictions_);
-    const Candidate candidate{cost, insensitivity, regression_ ? scores.mean_squared_error : scores.accuracy};
-    observer_.log(regression_
-                      ? fmt::format("log2c={:7.2f}\tp={:7.2f}\tMean squared error={:g}\n", std::log2(cost),
-                                    insensitivity, candidate.score)
-                      : fmt::format("log2c={:7.2f}\trate={:g}\n", std::log2(cost), 100 * candidate.score));
-    if (search_.tried.empty() ||
-        (regression_ ? candidate.score < search_.best.score : candidate.score > search_.best.score)) {
+    candidate.score = regression_ ? scores.mean_squared_error : scores.accuracy;
+    if (search_.tried.empty() || is_better(candidate, search_.best)) {
       search_.best = candidate;
       search_.convergence = convergence;
     }
-    search_.tried.push_back(candidate);
+  }
+
+  bool is_better(const Candidate& a, const Candidate& b) const {
+    return regression_ ? a.score < b.score : a.score > b.score;
+  }
+
+  void record(const Candidate& tried) {
+    const double log2c = std::log2(tried.cost);
+    observer_.log(regression_ ? fmt::format("log2c={:7.2f}\tp={:7.2f}\tMean squared error={:g}\n", log2c,
+                                            tried.insensitivity, tried.score)
+                              : fmt::format("log2c={:7.2f}\trate={:g}\n", log2c, 100 * tried.score));
+    search_.tried.push_back(tried);
   }
 
   std::span<const double> labels_;

@@ -32,6 +32,8 @@ class Validator {
   void scan(BlockVisitor visit) const;
   std::size_t parts() const { return std::size_t{4} * threads_; }
 
+  int threads() const { return threads_; }
+  std::size_t columns() const { return rows_.columns(); }
   std::size_t weights_per_fold() const;
 
  private:

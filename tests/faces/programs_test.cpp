@@ -67,6 +67,44 @@ TEST_CASE("each option of train changes the model") {
   }
 }
 
+TEST_CASE("-v and -C write a model only with --refit, and --seed decides the folds") {
+  const Workspace work;
+  work.write("data", random_data(60, 4, 3));
+  const Outcome named = work.run("train -q -s 11 -v 3 data m");
+  CHECK((named.status == 0 && work.names() == Names{"data", "ok"}));
+  CHECK_THAT(named.err, Contains("--refit"));
+  CHECK(work.output_of("train -q -s 11 -v 3 --seed 1 --refit data m 2>&1") == named.out);
+  work.output_of("train -s 11 data; cmp m data.model");
+  CHECK(work.output_of(
+            "for seed in 0 1 2; do train -q -s 11 -v 3 --seed $seed data; done | sort -u | wc -l") == "6\n");
+
+  work.output_of(R"(train -q -s 11 -C --refit --report r data m
+                    train -s 11 -c $(jq .search.best.c r) -p $(jq .search.best.p r) data; cmp m data.model)");
+}
+
+TEST_CASE("a weight file may be saved in any usual way, and 0 drops a row") {
+  const Workspace work;
+  work.write("w",
+             GENERATE("0\n2\n2\n2\n2\n2\n", "\xef\xbb\xbf# weights\r\n0\t2e0 +2 # three\r\n\r\n2.0 2 2"));
+  work.output_of(R"(tail -n +2 ok >rest; gzip -k w
+                    train -q -s 0 -c 2 -e 1e-9 rest; train -q -s 0 -e 1e-9 -W w ok m; train -q -s 0 -e 1e-9 -W w.gz ok
+                    cmp m ok.model; cmp <(cut -c -12 m) <(cut -c -12 rest.model))");
+}
+
+TEST_CASE("the report tells of convergence, and a run that was cut short goes on with -i") {
+  const Workspace work;
+  work.write("a \"b\"\xff", random_data(60, 4, 3) + "1 1:1 tail\n");
+  const auto report = [&](const std::string& options, const std::string& query) {
+    return work.output_of("train -q -s 0 -e 1e-6 --report r " + options + " a* m; jq -c '" + query + "' r");
+  };
+  CHECK(report("--max-iter 1", "[.converged, .iterations, .device, .rows, .labels, (.warnings | length)]") ==
+        "[false,1,\"cpu\",61,[4,1,-2],4]\n");
+  CHECK_THAT(work.read("r"), Contains(R"(a \"b\")"));
+  CHECK(report("-i m", "[.converged, .objective == ([.problems[].objective] | add), .seconds.total > 0]") ==
+        "[true,true,true]\n");
+  CHECK(report("-i m", ".iterations") == "0\n");
+}
+
 TEST_CASE("a bad command line is refused, and nothing is written") {
   const auto [command, message, shows_usage] = GENERATE(table<std::string, std::string, bool>({
       {"train", "", true},
@@ -95,6 +133,21 @@ TEST_CASE("a bad command line is refused, and nothing is written") {
       {"train -m 0 ok", "ERROR: option -m needs at least 1 thread\n", false},
       {"train -v 1 ok", "n-fold cross validation: n must >= 2\n", true},
       {"train -C -s 1 ok", "Warm-start parameter search only available for -s 0, -s 2 and -s 11\n", true},
+      {"train -v 2 <(head -1 ok)", "ERROR: cross-validation needs at least 2 rows\n", false},
+      {"train --refit ok", "ERROR: --refit needs -v or -C\n", false},
+      {"train --max-iter 0 ok", "ERROR: option --max-iter needs at least 1\n", false},
+      {"train -W absent ok", "can't open weight file absent: ", false},
+      {"echo 1 2 | train -W /dev/stdin ok", "ERROR: /dev/stdin has 2 row weights, but ok has 6 rows\n",
+       false},
+      {"echo -e '1\\n2 -3' | train -W /dev/stdin ok", "/dev/stdin:2: the row weight '-3' is negative\n",
+       false},
+      {"echo 1,5 | train -W /dev/stdin ok", "/dev/stdin:1: the row weight '1,5' is not a finite number\n",
+       false},
+      {"train -W ok /dev/null ok", "ERROR: writing to ok would overwrite the input file ok\n", false},
+      {"train -i <(train -q ok /dev/stdout) ok", "ERROR: Initial-solution specification", false},
+      {"train --report ok ok", "ERROR: writing to ok would overwrite the input file ok\n", false},
+      {"train --report ./m ok m", "ERROR: the report and the model are the same file\n", false},
+      {"train --report absent/r ok", "can't save report to file absent/r: ", false},
       {"train --device tpu ok", "ERROR: ", false},
       {"LIBLINEAR_GPU_DEVICE=tpu train ok", "ERROR: ", false},
       {"train absent", "can't open input file absent: No such file or directory\n", false},
@@ -325,6 +378,34 @@ TEST_CASE("models go both ways between these programs and LIBLINEAR 2.30's, and 
     check_same_predictions(work, "test m");
     if (solver == 0 || solver == 6 || solver == 7) check_same_predictions(work, "-b 1 test m");
   }
+}
+
+TEST_CASE("-v and -C have the folds, the grid and the lines of LIBLINEAR 2.30") {
+  const Workspace work;
+  if (!has_liblinear_tools(work)) return;
+  work.write("data", random_data(50, 5, 3));
+  const std::string options = GENERATE("-q -s 0 -v 5", "-q -s 2 -v 7 -B 1 -w4 3", "-q -s 2 -v 99",
+                                       "-q -s 11 -v 4", "-C -B 1", "-C -s 0 -v 3 -c 0.01", "-C -s 11 -p 0.3");
+  INFO(options);
+  // At this tolerance both are at the optimum. Where the sweep of C ends then depends on rounding.
+  const std::string rest = " -e 1e-10 " + options + R"( data | grep -vP '^log2c= +\d|maximum C')";
+  const std::string ours = work.output_of("train" + rest);
+  CHECK(ours == work.output_of("liblinear-train" + rest));
+  CHECK_THAT(ours, Contains("Cross Validation") || Contains("Best C"));
+}
+
+TEST_CASE("cross-validation on public data scores as LIBLINEAR 2.50 does") {
+  const Workspace work;
+  const auto folder = public_data();
+  if (!folder) return;
+  // Within 3 of the 270 rows, or 1% of the error: both stop short of the optimum, in different places.
+  CHECK(work.output_of("cd '" + folder->string() + R"sh('
+      grep -P '^(heart|housing)_scale\t.*\d$' reference/objectives.tsv |
+      while IFS=$'\t' read -r name options _ _ theirs; do
+        ours=$(train -q -v 5 $options data/libsvm/$name.gz | sed -n '1s/.*= //p')
+        echo "${ours%\%} $theirs $name $options"
+      done | awk '($1 - $2) ^ 2 > (/heart/ ? 1.2 : 0.3) ^ 2; END { print (NR > 10 ? "checked" : "") }')sh") ==
+        "checked\n");
 }
 
 TEST_CASE("public data sets train from their archives and predict as in LIBLINEAR 2.30") {
