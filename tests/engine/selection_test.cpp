@@ -21,6 +21,7 @@ TrainOptions fine_options(Solver solver) {
   TrainOptions options = options_for(solver);
   options.tolerance = 1e-9;
   options.cost = 0.3;
+  options.nu = 0.9;  // with fewer outliers, w is 0 on this data
   return options;
 }
 

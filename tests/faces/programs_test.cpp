@@ -399,8 +399,9 @@ TEST_CASE("cross-validation on public data scores as LIBLINEAR 2.50 does") {
   const auto folder = public_data();
   if (!folder) return;
   // Within 3 of the 270 rows, or 1% of the error: both stop short of the optimum, in different places.
+  // LIBLINEAR's solver 13 stops too far from it to compare.
   CHECK(work.output_of("cd '" + folder->string() + R"sh('
-      grep -P '^(heart|housing)_scale\t.*\d$' reference/objectives.tsv |
+      grep -P '^(heart|housing)_scale\t(?!-s 13).*\d$' reference/objectives.tsv |
       while IFS=$'\t' read -r name options _ _ theirs; do
         ours=$(train -q -v 5 $options data/libsvm/$name.gz | sed -n '1s/.*= //p')
         echo "${ours%\%} $theirs $name $options"
