@@ -148,7 +148,7 @@ class DenseRows final : public ArrayRows {
 
   void scan(Range range, Visitor visit) const override {
     const std::size_t width = columns();
-    const std::size_t most_rows = std::clamp<std::size_t>(kBlockEntries / (width + 1), 1, kBlockRows);
+    const std::size_t most_rows = std::min({kBlockEntries / (width + 1) + 1, kBlockRows, range.size()});
     std::array<std::uint32_t, kBlockRows + 1> starts{};
     std::vector<std::uint32_t> indices(most_rows * width);
     std::vector<double> values(indices.size());

@@ -103,6 +103,14 @@ TEST_CASE("cross-validation predicts as separate trainings do, also in folds tha
   CHECK(found.scores.mean_squared_error == Approx(errors / 41).epsilon(1e-3));
 }
 
+TEST_CASE("folds whose models are too large to hold together are trained in groups") {
+  Table table = make_table({.rows = 50, .columns = 40, .per_row = 9, .classes = 0});
+  const TrainOptions options = fine_options(kSquaredRegression);
+  const std::vector<double> together = validate(table, options, 3).predictions;
+  table.column_count = 12'000'000;
+  CHECK_THAT(validate(table, options, 3).predictions, Catch::Approx(together).margin(1e-6));
+}
+
 TEST_CASE("a row of weight n counts as n rows, and one of weight 0 as none") {
   const auto solver = static_cast<Solver>(GENERATE(from_range(kAllSolvers)));
   if (solver == kOneClass) return;  // it takes no weights

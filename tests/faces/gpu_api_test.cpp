@@ -292,6 +292,20 @@ TEST_CASE("missing arguments and impossible dense arrays are refused") {
   lgpu_dataset_free(dataset);
 }
 
+TEST_CASE("solver 21 needs no labels, and a dataset without rows can be predicted") {
+  const std::array<double, 6> x{1, 2, 1.1, 2.1, 0.1, 0.3};
+  lgpu_dataset *rows = nullptr, *none = nullptr;
+  REQUIRE(lgpu_dataset_from_dense(3, 2, x.data(), LGPU_FLOAT64, 2, 1, &rows) == LGPU_OK);
+  REQUIRE(lgpu_dataset_from_dense(0, 1'900'000'000, nullptr, LGPU_FLOAT64, 0, 1, &none) == LGPU_OK);
+  const ModelHandle model = fit(rows, {}, api_options(21));
+  std::array<double, 3> predictions{};
+  CHECK(lgpu_predict(model.get(), rows, 0, predictions.data(), nullptr, nullptr) == LGPU_OK);
+  CHECK((predictions[1] == 1 && predictions[2] == -1));
+  CHECK(lgpu_predict(model.get(), none, 0, nullptr, nullptr, nullptr) == LGPU_OK);
+  lgpu_dataset_free(rows);
+  lgpu_dataset_free(none);
+}
+
 TEST_CASE("a caller with a later header is served until it sets an option that is unknown here") {
   struct {
     lgpu_options known;
