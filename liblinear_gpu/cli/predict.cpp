@@ -15,6 +15,7 @@
 #include "io/model_file.h"
 #include "io/numbers.h"
 #include "io/pipeline.h"
+#include "linear/score.h"
 
 namespace lgpu::cli {
 namespace {
@@ -26,41 +27,14 @@ options:
 --device name : accepted as by train, but prediction always uses the CPU
 )";
 
-// How well predictions match the file's labels.
-class Score {
- public:
-  void add(double prediction, double label) {
-    ++rows_;
-    correct_ += prediction == label ? 1 : 0;
-    squared_error_ += (prediction - label) * (prediction - label);
-    p_ += prediction;
-    y_ += label;
-    pp_ += prediction * prediction;
-    yy_ += label * label;
-    py_ += prediction * label;
+std::string score_lines(const Score& score, bool regression) {
+  if (!regression) {
+    return fmt::format("Accuracy = {:g}% ({}/{})\n", score.accuracy() * 100, score.correct(), score.rows());
   }
-
-  std::size_t rows() const { return rows_; }
-
-  std::string classification_report() const {
-    const double accuracy = static_cast<double>(correct_) / static_cast<double>(rows_) * 100;
-    return fmt::format("Accuracy = {:g}% ({}/{})\n", accuracy, correct_, rows_);
-  }
-
-  std::string regression_report() const {
-    const auto n = static_cast<double>(rows_);
-    const double covariance = n * py_ - p_ * y_;
-    return fmt::format(
-        "Mean squared error = {:g} (regression)\nSquared correlation coefficient = {:g} (regression)\n",
-        squared_error_ / n, covariance * covariance / ((n * pp_ - p_ * p_) * (n * yy_ - y_ * y_)));
-  }
-
- private:
-  std::size_t rows_ = 0;
-  std::size_t correct_ = 0;
-  double squared_error_ = 0;
-  double p_ = 0, y_ = 0, pp_ = 0, yy_ = 0, py_ = 0;  // sums of predictions p, labels y and their products
-};
+  return fmt::format(
+      "Mean squared error = {:g} (regression)\nSquared correlation coefficient = {:g} (regression)\n",
+      score.mean_squared_error(), score.squared_correlation());
+}
 
 struct alignas(kCacheLine) BlockResult {
   std::vector<double> predictions;
@@ -149,7 +123,7 @@ void run(std::span<char* const> words) {
   if (score.rows() == 0) {
     console.warn(input.path() + " holds no rows");
   } else {
-    console.log(is_regression(model.solver) ? score.regression_report() : score.classification_report());
+    console.log(score_lines(score, is_regression(model.solver)));
   }
 }
 

@@ -24,13 +24,13 @@ Json candidate(const Candidate& tried, bool regression) {
 
 void add_selection(Json& json, const Results& results, bool regression) {
   if (results.validation) {
-    const Scores& scores = results.validation->scores;
+    const Score& score = results.validation->score;
     Json& validation = json["cross_validation"] = {{"folds", results.folds}};
     if (regression) {
-      validation["mean_squared_error"] = scores.mean_squared_error;
-      validation["squared_correlation"] = scores.squared_correlation;
+      validation["mean_squared_error"] = score.mean_squared_error();
+      validation["squared_correlation"] = score.squared_correlation();
     } else {
-      validation["accuracy"] = scores.accuracy;
+      validation["accuracy"] = score.accuracy();
     }
   }
   if (results.search) {

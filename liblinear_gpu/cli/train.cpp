@@ -67,11 +67,11 @@ class SideInputs {
   Model initial_model_;
 };
 
-std::string validation_lines(const Scores& scores, bool regression) {
-  if (!regression) return fmt::format("Cross Validation Accuracy = {:g}%\n", 100 * scores.accuracy);
+std::string validation_lines(const Score& score, bool regression) {
+  if (!regression) return fmt::format("Cross Validation Accuracy = {:g}%\n", 100 * score.accuracy());
   return fmt::format(
       "Cross Validation Mean squared error = {:g}\nCross Validation Squared correlation coefficient = {:g}\n",
-      scores.mean_squared_error, scores.squared_correlation);
+      score.mean_squared_error(), score.squared_correlation());
 }
 
 std::string search_line(const Candidate& best, bool regression) {
@@ -150,7 +150,7 @@ class Run {
       if (regression) options_.insensitivity = best.insensitivity;
     } else {
       results_.validation = cross_validate(rows, labels, options_, folds, report_);
-      console_.print_result(validation_lines(results_.validation->scores, regression));
+      console_.print_result(validation_lines(results_.validation->score, regression));
     }
     report_.end_phase("selection");
   }

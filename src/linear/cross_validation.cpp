@@ -24,7 +24,7 @@ CrossValidation cross_validate(RowSource& rows, std::span<const double> labels, 
     result.convergence.insert(result.convergence.end(), convergence.begin(), convergence.end());
     validator.predict(fits, result.predictions);
   }
-  result.scores = validator.scores(result.predictions);
+  result.score = validator.score(result.predictions);
   return result;
 }
 

@@ -191,8 +191,8 @@ class Searcher {
     const std::vector<Convergence> convergence = validator_.train(fits);
     for_each_path([&](std::size_t i) { paths[i].solved(convergence[i]); });
     validator_.predict(fits, predictions_);
-    const Scores scores = validator_.scores(predictions_);
-    candidate.score = regression_ ? scores.mean_squared_error : scores.accuracy;
+    const Score score = validator_.score(predictions_);
+    candidate.score = regression_ ? score.mean_squared_error() : score.accuracy();
     if (search_.tried.empty() || is_better(candidate, search_.best)) {
       search_.best = candidate;
       search_.convergence = convergence;

@@ -12,19 +12,13 @@
 #include "linear/folds.h"
 #include "linear/method.h"
 #include "linear/options.h"
+#include "linear/score.h"
 
 namespace lgpu {
 
-// How well predictions match the labels, over the rows that have a weight. Each of them counts once.
-struct Scores {
-  double accuracy = 0;  // from 0 to 1
-  double mean_squared_error = 0;
-  double squared_correlation = 0;
-};
-
 struct CrossValidation {
-  std::vector<double> predictions;  // for each row, by the model that did not see it
-  Scores scores;
+  std::vector<double> predictions;       // for each row, by the model that did not see it
+  Score score;                           // each row that has a weight counts once
   std::vector<Convergence> convergence;  // of each fold's subproblems
 };
 

@@ -113,24 +113,12 @@ void Validator::predict(std::span<const Fit> fits, std::span<double> predictions
   });
 }
 
-Scores Validator::scores(std::span<const double> predictions) const {
-  double correct = 0, errors = 0, p = 0, y = 0, pp = 0, yy = 0, py = 0;
+Score Validator::score(std::span<const double> predictions) const {
+  Score score;
   for (std::size_t row = 0; row < labels_.size(); ++row) {
-    if (!counts(row)) continue;
-    const double prediction = predictions[row];
-    const double label = labels_[row];
-    correct += prediction == label ? 1 : 0;
-    errors += (prediction - label) * (prediction - label);
-    p += prediction;
-    y += label;
-    pp += prediction * prediction;
-    yy += label * label;
-    py += prediction * label;
+    if (counts(row)) score.add(predictions[row], labels_[row]);
   }
-  const auto n = static_cast<double>(folds_.order.size());
-  return {.accuracy = correct / n,
-          .mean_squared_error = errors / n,
-          .squared_correlation = (n * py - p * y) * (n * py - p * y) / ((n * pp - p * p) * (n * yy - y * y))};
+  return score;
 }
 
 }  // namespace lgpu

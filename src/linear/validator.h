@@ -25,7 +25,7 @@ class Validator {
   std::vector<Convergence> train(std::span<Fit> fits);
   // Writes the predictions of the rows that these consecutive folds hold out.
   void predict(std::span<const Fit> fits, std::span<double> predictions) const;
-  Scores scores(std::span<const double> predictions) const;
+  Score score(std::span<const double> predictions) const;
 
   // Shows `visit` all rows, cut into parts() that threads share out.
   using BlockVisitor = FunctionRef<void(std::size_t part, std::size_t first_row, const RowBlock&)>;

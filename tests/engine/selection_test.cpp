@@ -99,8 +99,8 @@ TEST_CASE("cross-validation predicts as separate trainings do, also in folds tha
     correct += expected[row] == table.labels[row] ? 1 : 0;
     errors += std::pow(expected[row] - table.labels[row], 2);
   }
-  CHECK(found.scores.accuracy == Approx(correct / 41));
-  CHECK(found.scores.mean_squared_error == Approx(errors / 41).epsilon(1e-3));
+  CHECK(found.score.accuracy() == Approx(correct / 41));
+  CHECK(found.score.mean_squared_error() == Approx(errors / 41).epsilon(1e-3));
 }
 
 TEST_CASE("folds whose models are too large to hold together are trained in groups") {
@@ -134,9 +134,9 @@ TEST_CASE("a row of weight n counts as n rows, and one of weight 0 as none") {
 
   weighted.row_weights = flags;
   Table without = pick_rows(table, kept);
-  const Scores masked = validate(table, weighted, 3).scores, dropped = validate(without, plain, 3).scores;
-  CHECK(masked.accuracy == dropped.accuracy);
-  CHECK(masked.mean_squared_error == Approx(dropped.mean_squared_error).epsilon(1e-3));
+  const Score masked = validate(table, weighted, 3).score, dropped = validate(without, plain, 3).score;
+  CHECK(masked.accuracy() == dropped.accuracy());
+  CHECK(masked.mean_squared_error() == Approx(dropped.mean_squared_error()).epsilon(1e-3));
 }
 
 struct CountedRows final : RowSource {
@@ -196,8 +196,8 @@ TEST_CASE("a search scores each candidate as a cross-validation of its own does,
   for (const Candidate& tried : search.tried) {
     options.cost = tried.cost;
     options.insensitivity = tried.insensitivity;
-    const Scores scores = validate(table, options, 3).scores;
-    CHECK(tried.score == Approx(regression ? scores.mean_squared_error : scores.accuracy));
+    const Score score = validate(table, options, 3).score;
+    CHECK(tried.score == Approx(regression ? score.mean_squared_error() : score.accuracy()));
     if (regression ? tried.score < best.score : tried.score > best.score) best = tried;
   }
   CHECK((search.best.cost == best.cost && search.best.insensitivity == best.insensitivity));
