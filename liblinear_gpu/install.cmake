@@ -1,8 +1,13 @@
 # What `cmake --install` and CPack deliver. docs/compatibility.md shows the tree.
 
-# Programs look for the CUDA module in ../lib.
-set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed, relative to the prefix")
+if(NOT DEFINED CMAKE_INSTALL_LIBDIR)
+  set(CMAKE_INSTALL_LIBDIR lib)  # where programs look for the CUDA module
+endif()
 include(GNUInstallDirs)
+foreach(kind BIN LIB INCLUDE MAN DATA)  # relative, even if a packager gave them otherwise
+  cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_${kind}DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX}
+             OUTPUT_VARIABLE CMAKE_INSTALL_${kind}DIR)
+endforeach()
 include(CMakePackageConfigHelpers)
 set(packaging ${CMAKE_CURRENT_LIST_DIR}/packaging)
 set(staging ${CMAKE_CURRENT_BINARY_DIR}/install)
@@ -34,8 +39,9 @@ lgpu_install_link(${CMAKE_INSTALL_LIBDIR}/liblinear.so.5
 if(TARGET lgpu_cuda_module)
   set_target_properties(lgpu_cuda_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for cuBLAS and cuSPARSE
   install(TARGETS lgpu_cuda_module DESTINATION ${CMAKE_INSTALL_LIBDIR})
-  if(NOT CMAKE_INSTALL_LIBDIR STREQUAL "lib")
-    lgpu_install_link(lib/${cuda_module} ${CMAKE_INSTALL_LIBDIR}/${cuda_module})
+  cmake_path(SET beside_bin NORMALIZE ${CMAKE_INSTALL_BINDIR}/../lib)
+  if(NOT CMAKE_INSTALL_LIBDIR STREQUAL beside_bin)
+    lgpu_install_link(${beside_bin}/${cuda_module} ${CMAKE_INSTALL_LIBDIR}/${cuda_module})
   endif()
 endif()
 
