@@ -67,7 +67,7 @@ TEST_CASE("each option of train changes the model") {
   }
 }
 
-TEST_CASE("-v and -C write a model only with --refit, and --seed decides the folds") {
+TEST_CASE("train -v and -C write a model only with --refit, and --seed decides the folds") {
   const Workspace work;
   work.write("data", random_data(60, 4, 3));
   const Outcome named = work.run("train -q -s 11 -v 3 data m");
@@ -380,7 +380,7 @@ TEST_CASE("models go both ways between these programs and LIBLINEAR 2.30's, and 
   }
 }
 
-TEST_CASE("-v and -C have the folds, the grid and the lines of LIBLINEAR 2.30") {
+TEST_CASE("train -v and -C have the folds, the grid and the lines of LIBLINEAR 2.30") {
   const Workspace work;
   if (!has_liblinear_tools(work)) return;
   work.write("data", random_data(50, 5, 3));
