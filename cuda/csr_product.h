@@ -23,28 +23,29 @@ class CsrProduct {
  public:
   // A has the entries of `pattern`, of which there must be some, and these `values`, which may change later.
   template <class T>
-  CsrProduct(cusparseHandle_t handle, const Csr<T>& pattern, V* values, Strided<V> in, Strided<V> out)
+  CsrProduct(Gpu& gpu, cusparseHandle_t handle, const Csr<T>& pattern, V* values, Strided<V> in,
+             Strided<V> out)
       : handle_(handle),
         in_stride_(in.stride),
         out_stride_(out.stride),
         count_(in.count),
-        matrix_(create_owned<decltype(matrix_)>(
-            "cusparseCreateCsr", cusparseCreateCsr, size(pattern.rows), size(pattern.columns),
-            size(pattern.entries), pattern.starts.data(), pattern.indices.data(), values, CUSPARSE_INDEX_32I,
-            CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, kDataType<V>)) {
+        matrix_(create_owned<decltype(matrix_)>("cusparseCreateCsr", cusparseCreateCsr, size(pattern.rows),
+                                                size(pattern.columns), size(pattern.entries), pattern.starts,
+                                                pattern.indices, values, CUSPARSE_INDEX_32I,
+                                                CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, kDataType<V>)) {
     std::size_t bytes = 0;
     if (count_ > 1 && spmm_is_repeatable()) {
       in_matrix_ = describe_matrix(in, pattern.columns);
       out_matrix_ = describe_matrix(out, pattern.rows);
       check(spmm(cusparseSpMM_bufferSize, &bytes), "cusparseSpMM_bufferSize");
-      scratch_ = DeviceArray<std::byte>(bytes);
-      check(spmm(cusparseSpMM_preprocess, scratch_.data()), "cusparseSpMM_preprocess");
+      scratch_ = gpu.allocate<std::byte>(bytes);
+      check(spmm(cusparseSpMM_preprocess, scratch_), "cusparseSpMM_preprocess");
     } else {
       in_vector_ = describe_vector(in, pattern.columns);
       out_vector_ = describe_vector(out, pattern.rows);
       check(spmv(cusparseSpMV_bufferSize, &bytes), "cusparseSpMV_bufferSize");
-      scratch_ = DeviceArray<std::byte>(bytes);
-      check(spmv(cusparseSpMV_preprocess, scratch_.data()), "cusparseSpMV_preprocess");
+      scratch_ = gpu.allocate<std::byte>(bytes);
+      check(spmv(cusparseSpMV_preprocess, scratch_), "cusparseSpMV_preprocess");
     }
   }
 
@@ -53,13 +54,13 @@ class CsrProduct {
     if (in_matrix_) {
       check(cusparseDnMatSetValues(in_matrix_.get(), unchanged), "cusparseDnMatSetValues");
       check(cusparseDnMatSetValues(out_matrix_.get(), out), "cusparseDnMatSetValues");
-      check(spmm(cusparseSpMM, scratch_.data()), "cusparseSpMM");
+      check(spmm(cusparseSpMM, scratch_), "cusparseSpMM");
       return;
     }
     for (std::size_t k = 0; k < count_; ++k) {
       check(cusparseDnVecSetValues(in_vector_.get(), unchanged + k * in_stride_), "cusparseDnVecSetValues");
       check(cusparseDnVecSetValues(out_vector_.get(), out + k * out_stride_), "cusparseDnVecSetValues");
-      check(spmv(cusparseSpMV, scratch_.data()), "cusparseSpMV");
+      check(spmv(cusparseSpMV, scratch_), "cusparseSpMV");
     }
   }
 
@@ -107,7 +108,7 @@ class CsrProduct {
   std::size_t in_stride_, out_stride_, count_;
   // cuSPARSE ties prepared scratch to the matrix's descriptor, so products share neither.
   Owned<cusparseSpMatDescr_t, cusparseDestroySpMat> matrix_;
-  DeviceArray<std::byte> scratch_;
+  std::byte* scratch_ = nullptr;
   Vector in_vector_, out_vector_;
   Matrix in_matrix_, out_matrix_;
 };

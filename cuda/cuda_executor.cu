@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
 #include "backend/row_table.h"
 #include "cuda/cuda_executor.h"
 #include "cuda/device_matrix.h"
+#include "cuda/device_scope.h"
+#include "cuda/factored_hessian.h"
 #include "cuda/row_steps.h"
 #include "cuda/sweeper.cuh"
 #include "optim/workspace_on.h"
@@ -11,21 +14,21 @@
 namespace lgpu::gpu {
 namespace {
 
-template <class T>
-struct TotalAndOutput {
+template <class From, class To>
+struct CopyArguments {
   std::size_t stride;
-  const double* total;
-  T* out;
+  const From* from;
+  To* to;
 };
 
-template <class T, Phase kWhen>
-struct RoundTotal {
+template <class From, class To, Phase kWhen>
+struct Copy {
   static constexpr Phase kPhase = kWhen;
-  const double* total;
-  T* out;
-  LGPU_PORTABLE RoundTotal(const ProblemState& /*state*/, const TotalAndOutput<T>& v, std::size_t slot)
-      : total(v.total + slot * v.stride), out(v.out + slot * v.stride) {}
-  LGPU_PORTABLE void operator()(std::size_t j) const { out[j] = static_cast<T>(total[j]); }
+  const From* from;
+  To* to;
+  LGPU_PORTABLE Copy(const ProblemState& /*state*/, const CopyArguments<From, To>& v, std::size_t slot)
+      : from(v.from + slot * v.stride), to(v.to + slot * v.stride) {}
+  LGPU_PORTABLE void operator()(std::size_t j) const { to[j] = static_cast<To>(from[j]); }
 };
 
 template <class Step>
@@ -51,49 +54,85 @@ struct UnitePhases {
 template <class T>
 class BlockRows {
  public:
-  BlockRows(const Job& job, const Block& block, Stream& stream, T* work)
-      : memory_(stream.zeros<T>(4 * job.width * block.row_stride())) {
-    const RowTable<T> table(job, block.rows);
-    const auto copy = [&]<class U>(const Buffer<U>& from, DeviceArray<U>& to) {
-      to = DeviceArray<U>(from.size());
-      stream.upload(to.data(), from.data(), from.size() * sizeof(U));
-      return to.data();
-    };
-    const RowFacts<T> facts{copy(table.labels, labels_), copy(table.weights, weights_),
-                            copy(table.folds, folds_)};
-    const auto part = [&](std::size_t number) {
-      return memory_.data() + number * job.width * block.row_stride();
-    };
-    vectors_ = {block.row_stride(), facts, part(0), part(1), part(2), part(3), work};
+  BlockRows(const Job& job, const Block& block, Gpu& gpu, T* work)
+      : labels_(gpu.allocate<T>(block.rows.size())),
+        weights_(gpu.allocate<T>(RowTable<T>::is_weighted(job) ? block.rows.size() : 0)),
+        folds_(gpu.allocate<std::int32_t>(weights_ != nullptr ? block.rows.size() : 0)) {
+    const std::size_t size = job.width * block.row_stride();
+    T* memory = gpu.zeros<T>(4 * size);
+    vectors_ = {.stride = block.row_stride(),
+                .facts = {labels_, weights_, folds_},
+                .scores = memory,
+                .curvatures = memory + size,
+                .trial_scores = memory + 2 * size,
+                .changes = memory + 3 * size,
+                .trial_curvatures = memory + 3 * size,
+                .work = work};
+  }
+
+  void send(const Job& job, const Shipment& shipment) const {
+    const RowTable<T> table(job, shipment.shard.rows);
+    const std::size_t first = shipment.first_row;
+    shipment.stream.upload(labels_ + first, table.labels.data(), table.labels.size() * sizeof(T));
+    if (weights_ == nullptr) return;
+    shipment.stream.upload(weights_ + first, table.weights.data(), table.weights.size() * sizeof(T));
+    shipment.stream.upload(folds_ + first, table.folds.data(), table.folds.size() * sizeof(std::int32_t));
   }
 
   const RowVectors<T>& vectors() const { return vectors_; }
 
  private:
-  DeviceArray<T> labels_, weights_;
-  DeviceArray<std::int32_t> folds_;
-  DeviceArray<T> memory_;
+  T *labels_, *weights_;
+  std::int32_t* folds_;
   RowVectors<T> vectors_;
 };
+
+// A resident solve moves vectors only at its ends, and may then wait.
+template <class T>
+std::size_t usual_copy(const Job& job, const GpuGrant& grant) {
+  constexpr std::size_t kMostIfResident = std::size_t{4} << 20;
+  const std::size_t vectors = job.width * job.vector_stride() * sizeof(T);
+  return (grant.resident ? std::min(vectors, kMostIfResident) : vectors) + job.width * sizeof(ProblemState) +
+         kCacheLine;
+}
+
+template <template <class> class On, class Base>
+std::unique_ptr<Base> make_on_executor(const Job& job, const GpuGrant& grant) {
+  if (job.data->precision == Precision::kSingle) return std::make_unique<On<CudaExecutor<float>>>(job, grant);
+  return std::make_unique<On<CudaExecutor<double>>>(job, grant);
+}
 
 }  // namespace
 
 template <class T>
 struct CudaExecutor<T>::Resident {
-  Resident(const Job& job, Granularity granularity)
-      : width(job.width),
-        columns(job.data->columns()),
-        vector_stride(job.vector_stride()),
-        blocks(cut_blocks(*job.data, granularity.block_values)),
-        stream((job.data->entries + width * vector_stride) * sizeof(T), job.threads),
-        row_sweeper(stream, width, longest_row_stride(blocks)),
-        column_sweeper(stream, width, columns),
-        phases(1),
-        work(stream.zeros<T>(width * longest_row_stride(blocks))),
-        x(job.data->is_dense() ? upload_dense<T>(job, blocks, granularity.scratch_values, stream)
-                               : upload_sparse<T>(job, blocks, stream)) {
+  Resident(const Job& given, const GpuGrant& grant, const Granularity& granularity)
+      : job(given),
+        layout(job, granularity),
+        blocks(layout.blocks),
+        gpu(grant, usual_copy<T>(job, grant), job.threads),
+        loader(job, blocks, gpu),
+        row_sweeper(gpu, job.width, layout.longest_row_stride()),
+        column_sweeper(gpu, job.width, job.data->columns()),
+        phases(gpu.allocate<std::uint32_t>(1)),
+        work(gpu.zeros<T>(job.width * layout.longest_row_stride())),
+        trial_diagonal(gpu.zeros<T>(job.width * job.vector_stride())),
+        diagonal(gpu.zeros<T>(job.width * job.vector_stride())),
+        blas(job.data->is_dense() || granularity.factors ? std::make_unique<Blas<T>>(gpu.stream()) : nullptr),
+        x(job.data->is_dense() ? make_dense_matrix<T>(job, layout, gpu, *blas)
+                               : make_sparse_matrix<T>(job, layout, gpu)),
+        hessian(granularity.factors ? std::make_unique<FactoredHessian<T>>(job, layout, gpu, *blas)
+                                    : nullptr) {
     rows.reserve(blocks.size());
-    for (const Block& block : blocks) rows.emplace_back(job, block, stream, work.data());
+    for (const Block& block : blocks) rows.emplace_back(job, block, gpu, work);
+  }
+
+  void load(std::size_t block) {
+    const auto send = [&](const Shipment& shipment) {
+      x->send(shipment);
+      rows[shipment.block].send(job, shipment);
+    };
+    if (loader.load(block, send)) x->finish_block(block, work);
   }
 
   // The sums of a step run on from block to block.
@@ -102,25 +141,36 @@ struct CudaExecutor<T>::Resident {
     row_sweeper.run<Step>(states, rows[block].vectors(), blocks[block].rows.size(), /*continued=*/block > 0);
   }
 
-  template <Phase kPhase>
-  void write_total(const ProblemState* states, T* out) {
-    column_sweeper.run<RoundTotal<T, kPhase>>(states, TotalAndOutput<T>{vector_stride, x->take_total(), out},
-                                              columns);
+  template <Phase kPhase, class From>
+  void copy(const ProblemState* states, const From* from, T* to) {
+    column_sweeper.run<Copy<From, T, kPhase>>(states, CopyArguments<From, T>{job.vector_stride(), from, to},
+                                              job.data->columns());
   }
 
-  std::size_t width, columns, vector_stride;
-  std::vector<Block> blocks;
-  Stream stream;
+  Job job;
+  Layout layout;
+  const std::vector<Block>& blocks;
+  Gpu gpu;
+  Loader loader;
   Sweeper row_sweeper, column_sweeper;
-  DeviceArray<std::uint32_t> phases;
-  DeviceArray<T> work;  // RowVectors::work, for one block at a time
+  std::uint32_t* phases;
+  T* work;                       // RowVectors::work, for one block at a time
+  T *trial_diagonal, *diagonal;  // of X'DX
+  std::unique_ptr<Blas<T>> blas;
   std::unique_ptr<DeviceMatrix<T>> x;
+  std::unique_ptr<FactoredHessian<T>> hessian;
   std::vector<BlockRows<T>> rows;
 };
 
 template <class T>
-CudaExecutor<T>::CudaExecutor(const Job& job, Granularity granularity)
-    : device_(current_device()), resident_(std::make_unique<Resident>(job, granularity)) {}
+CudaExecutor<T>::CudaExecutor(const Job& job, const GpuGrant& grant, const Granularity& granularity)
+    : device_(grant.gpu) {
+  const DeviceScope scope(device_);
+  resident_ = std::make_unique<Resident>(job, grant, granularity);
+}
+
+template <class T>
+CudaExecutor<T>::CudaExecutor(const Job& job) : CudaExecutor(job, GpuGrant{.gpu = current_device()}) {}
 
 template <class T>
 CudaExecutor<T>::~CudaExecutor() {
@@ -129,31 +179,36 @@ CudaExecutor<T>::~CudaExecutor() {
 }
 
 template <class T>
-template <class U>
-DeviceArray<U> CudaExecutor<T>::allocate(std::size_t count) {
+void* CudaExecutor<T>::allocate_bytes(std::size_t bytes) {
   const DeviceScope scope(device_);
-  return resident_->stream.template zeros<U>(count);
+  return resident_->gpu.template zeros<std::byte>(bytes);
 }
 
 template <class T>
 void CudaExecutor<T>::upload_bytes(void* device, const void* host, std::size_t bytes) {
   const DeviceScope scope(device_);
-  resident_->stream.upload(device, host, bytes);
+  resident_->gpu.stream().upload(device, host, bytes);
 }
 
 template <class T>
-void CudaExecutor<T>::download_bytes(void* host, const void* device, std::size_t bytes) {
+void CudaExecutor<T>::start_download_bytes(void* host, const void* device, std::size_t bytes) {
   const DeviceScope scope(device_);
-  resident_->stream.download(host, device, bytes);
+  resident_->gpu.start_download(host, device, bytes);
+}
+
+template <class T>
+void CudaExecutor<T>::finish_downloads() {
+  resident_->gpu.finish_downloads();
 }
 
 template <class T>
 bool CudaExecutor<T>::any(const ProblemState* states, Phase phase) {
   const DeviceScope scope(device_);
   Resident& r = *resident_;
-  launch(r.stream, 1, UnitePhases{states, r.width, r.phases.data()});
+  launch(r.gpu.stream(), 1, UnitePhases{states, r.job.width, r.phases});
   std::uint32_t phases = 0;
-  r.stream.download(&phases, r.phases.data(), sizeof phases);
+  r.gpu.start_download(&phases, r.phases, sizeof phases);
+  r.gpu.finish_downloads();
   return (phases & phase) != 0;
 }
 
@@ -162,16 +217,30 @@ void CudaExecutor<T>::evaluate(ProblemState* states, const T* in, bool in_is_zer
   const DeviceScope scope(device_);
   Resident& r = *resident_;
   for (std::size_t block = 0; block < r.blocks.size(); ++block) {
+    r.load(block);
     if (in_is_zero) {
-      r.stream.clear(r.work.data(), r.width * r.blocks[block].row_stride() * sizeof(T));
+      r.gpu.stream().clear(r.work, r.job.width * r.blocks[block].row_stride() * sizeof(T));
     } else {
-      r.x->multiply(block, in, r.work.data());
+      r.x->multiply(block, in, r.work);
     }
     r.template sweep_rows<EvaluateRows<T>>(states, block);
-    r.x->add_transposed_accurately(block, r.work.data());
+    r.x->add_transposed_accurately(block, r.work);
   }
   r.row_sweeper.template finish<EvaluateRows<T>>(states);
-  r.template write_total<kEvaluating>(states, out);
+  r.template copy<kEvaluating>(states, r.x->take_total(), out);
+}
+
+template <class T>
+void CudaExecutor<T>::look_ahead(ProblemState* states) {
+  const DeviceScope scope(device_);
+  Resident& r = *resident_;
+  for (std::size_t block = 0; block < r.blocks.size(); ++block) {
+    r.template sweep_rows<FindTrialCurvatures<T>>(states, block);
+    const T* curvatures = r.rows[block].vectors().trial_curvatures;
+    r.hessian ? r.hessian->add_rows(*r.x, block, curvatures) : r.x->add_squares_transposed(block, curvatures);
+  }
+  if (r.hessian) return r.hessian->factor(states, r.trial_diagonal);
+  r.template copy<kEvaluating>(states, r.x->take_total(), r.trial_diagonal);
 }
 
 template <class T>
@@ -180,16 +249,14 @@ void CudaExecutor<T>::accept(ProblemState* states) {
   Resident& r = *resident_;
   for (std::size_t block = 0; block < r.blocks.size(); ++block)
     r.template sweep_rows<AcceptRows<T>>(states, block);
+  r.template copy<kAccepting>(states, r.trial_diagonal, r.diagonal);
+  if (r.hessian) r.hessian->accept(states);
 }
 
 template <class T>
 void CudaExecutor<T>::prepare_curvature(ProblemState* states, T* out) {
   const DeviceScope scope(device_);
-  Resident& r = *resident_;
-  for (std::size_t block = 0; block < r.blocks.size(); ++block) {
-    r.x->add_squares_transposed(block, r.rows[block].vectors().curvatures);
-  }
-  r.template write_total<kStepping>(states, out);
+  resident_->template copy<kStepping>(states, resident_->diagonal, out);
 }
 
 template <class T>
@@ -197,11 +264,11 @@ void CudaExecutor<T>::hessian_product(ProblemState* states, const T* in, T* out)
   const DeviceScope scope(device_);
   Resident& r = *resident_;
   for (std::size_t block = 0; block < r.blocks.size(); ++block) {
-    r.x->multiply(block, in, r.work.data());
+    r.x->multiply(block, in, r.work);
     r.template sweep_rows<ScaleByCurvature<T>>(states, block);
-    r.x->add_transposed(block, r.work.data());
+    r.x->add_transposed(block, r.work);
   }
-  r.template write_total<kSolving>(states, out);
+  r.template copy<kSolving>(states, r.x->take_total(), out);
 }
 
 template <class T>
@@ -209,7 +276,7 @@ void CudaExecutor<T>::project_step(ProblemState* states, const T* in) {
   const DeviceScope scope(device_);
   Resident& r = *resident_;
   for (std::size_t block = 0; block < r.blocks.size(); ++block) {
-    r.x->multiply(block, in, r.work.data());
+    r.x->multiply(block, in, r.work);
     r.template sweep_rows<KeepChanges<T>>(states, block);
   }
 }
@@ -224,11 +291,22 @@ void CudaExecutor<T>::measure_line(ProblemState* states) {
 }
 
 template <class T>
+bool CudaExecutor<T>::factors() const {
+  return resident_->hessian != nullptr;
+}
+
+template <class T>
+void CudaExecutor<T>::solve(ProblemState* states, const T* in, T* out) {
+  const DeviceScope scope(device_);
+  resident_->hessian->solve(states, in, out);
+}
+
+template <class T>
 template <class Step, class Vectors>
 void CudaExecutor<T>::sweep(ProblemState* states, const Vectors& vectors) {
   const DeviceScope scope(device_);
   Resident& r = *resident_;
-  r.column_sweeper.template run<Step>(states, vectors, r.columns);
+  r.column_sweeper.template run<Step>(states, vectors, r.job.data->columns());
   r.column_sweeper.template finish<Step>(states);
 }
 
@@ -236,20 +314,18 @@ template <class T>
 template <class Step>
 void CudaExecutor<T>::update(ProblemState* states) {
   const DeviceScope scope(device_);
-  launch(resident_->stream, resident_->width, Update<Step>{states});
+  launch(resident_->gpu.stream(), resident_->job.width, Update<Step>{states});
 }
 
 template class CudaExecutor<float>;
 template class CudaExecutor<double>;
-template DeviceArray<float> CudaExecutor<float>::allocate(std::size_t);
-template DeviceArray<double> CudaExecutor<double>::allocate(std::size_t);
-template DeviceArray<ProblemState> CudaExecutor<float>::allocate(std::size_t);
-template DeviceArray<ProblemState> CudaExecutor<double>::allocate(std::size_t);
 
-std::unique_ptr<Workspace> make_cuda_workspace(const Job& job) {
-  if (job.data->precision == Precision::kSingle)
-    return std::make_unique<WorkspaceOn<CudaExecutor<float>>>(job);
-  return std::make_unique<WorkspaceOn<CudaExecutor<double>>>(job);
+std::unique_ptr<Workspace> make_cuda_workspace(const Job& job, const GpuGrant& grant) {
+  return make_on_executor<WorkspaceOn, Workspace>(job, grant);
+}
+
+std::unique_ptr<RemoteRows> make_cuda_remote(const Job& job, const GpuGrant& grant) {
+  return make_on_executor<RemoteRowsOn, RemoteRows>(job, grant);
 }
 
 }  // namespace lgpu::gpu

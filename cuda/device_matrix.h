@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <memory>
-#include <vector>
 
 #include "backend/problem.h"
+#include "cuda/blas.h"
+#include "cuda/gpu.h"
+#include "cuda/loader.h"
 #include "cuda/sizes.h"
-#include "cuda/stream.h"
+#include "cuda/vector_ops.h"
 
 namespace lgpu::gpu {
 
@@ -17,6 +19,12 @@ template <class T>
 class DeviceMatrix {
  public:
   virtual ~DeviceMatrix() = default;
+
+  // Shards may be sent from many threads at once. When all of a block's are there, finish_block() makes it
+  // ready for products. cuSPARSE wants to see vectors of the right shape meanwhile, and may overwrite
+  // `by_row`.
+  virtual void send(const Shipment& shipment) = 0;
+  virtual void finish_block(std::size_t block, T* by_row) = 0;
 
   // by_row = (the block) by_column
   virtual void multiply(std::size_t block, const T* by_column, T* by_row) = 0;
@@ -29,14 +37,15 @@ class DeviceMatrix {
   virtual void add_squares_transposed(std::size_t block, const T* by_row) = 0;
   // That total, by column. The next product starts a new one.
   virtual const double* take_total() = 0;
+
+  virtual void write_scaled(std::size_t block, const ScaledRows<T>& scaled) = 0;
 };
 
-// These upload the job's data. `blocks` and `stream` must outlive the result.
+// These allocate room for the job's data. All arguments must outlive the result.
 template <class T>
-std::unique_ptr<DeviceMatrix<T>> upload_dense(const Job& job, const std::vector<Block>& blocks,
-                                              std::size_t scratch_values, Stream& stream);
+std::unique_ptr<DeviceMatrix<T>> make_dense_matrix(const Job& job, const Layout& layout, Gpu& gpu,
+                                                   const Blas<T>& blas);
 template <class T>
-std::unique_ptr<DeviceMatrix<T>> upload_sparse(const Job& job, const std::vector<Block>& blocks,
-                                               Stream& stream);
+std::unique_ptr<DeviceMatrix<T>> make_sparse_matrix(const Job& job, const Layout& layout, Gpu& gpu);
 
 }  // namespace lgpu::gpu

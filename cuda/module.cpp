@@ -2,46 +2,61 @@
 
 #include <mutex>
 #include <set>
-#include <tuple>
+#include <utility>
 
 #include "cuda/cuda_executor.h"
+#include "cuda/device_scope.h"
 #include "cuda/self_check.h"
-#include "cuda/stream.h"
+#include "cuda/status.h"
 #include "optim/gpu_module.h"
 
 namespace lgpu::gpu {
 namespace {
 
-std::size_t free_bytes() {
+int gpu_count() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
+  return count;
+}
+
+std::size_t free_bytes(int gpu) {
+  const DeviceScope scope(gpu);
   std::size_t free = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
   return free;
 }
 
-// Precisions use different kernels of the libraries, and so do single problems and batches. Loading those
-// kernels takes time, so each kind is checked only when a job needs it.
-void check_once(Precision precision, bool batched) {
+// Kinds of job use different kernels of the libraries. Loading those takes time, so each kind is checked only
+// when a job needs it.
+void check_once(const Job& job, const GpuGrant& grant) {
   static std::mutex mutex;
-  static std::set<std::tuple<int, Precision, bool>> passed;
-  const std::tuple kind(current_device(), precision, batched);
+  static std::set<std::pair<int, JobKind>> passed;
+  const JobKind kind{job.data->precision, job.data->is_dense(), job.width > 1,
+                     choose_granularity(job, grant).factors};
   const std::lock_guard lock(mutex);
-  if (passed.contains(kind)) return;
-  check_against_cpu(precision, batched ? 2 : 1);
-  passed.insert(kind);
+  if (passed.contains({grant.gpu, kind})) return;
+  check_against_cpu(kind, grant);
+  passed.insert({grant.gpu, kind});
 }
 
-std::unique_ptr<Workspace> make_workspace(const Job& job) {
-  check_once(job.data->precision, job.width > 1);
-  return make_cuda_workspace(job);
+template <auto kMake>
+auto make_checked(const Job& job, const GpuGrant& grant) {
+  check_once(job, grant);
+  return kMake(job, grant);
 }
+
+constexpr GpuModule kModule{gpu_count,
+                            current_device,
+                            free_bytes,
+                            needed_bytes,
+                            make_checked<make_cuda_workspace>,
+                            make_checked<make_cuda_remote>};
 
 }  // namespace
 }  // namespace lgpu::gpu
 
 extern "C" __attribute__((visibility("default"))) const lgpu::GpuModule* liblinear_gpu_module(
     std::uint64_t interface) {
-  static constexpr lgpu::GpuModule kModule{lgpu::gpu::free_bytes, lgpu::gpu::device_bytes,
-                                           lgpu::gpu::make_workspace};
-  return interface == lgpu::kGpuInterface ? &kModule : nullptr;
+  return interface == lgpu::kGpuInterface ? &lgpu::gpu::kModule : nullptr;
 }

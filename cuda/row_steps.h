@@ -17,8 +17,9 @@ struct RowVectors {
   RowFacts<T> facts;
   T *scores, *curvatures;  // at the accepted point
   T* trial_scores;
-  T* changes;  // of the scores along the step
-  T* work;     // what a product with X has just made, or a product with X' is about to take
+  // The change of the scores along a step is dead once its trial point is evaluated, so these two are one.
+  T *changes, *trial_curvatures;
+  T* work;  // what a product with X has just made, or a product with X' is about to take
 };
 
 template <class T>
@@ -45,6 +46,7 @@ struct RowSlot {
           all.curvatures + slot * all.stride,
           all.trial_scores + slot * all.stride,
           all.changes + slot * all.stride,
+          all.trial_curvatures + slot * all.stride,
           all.work + slot * all.stride} {}
 
   LGPU_PORTABLE LossTerms<T> loss(std::size_t i, T score) const {
@@ -72,16 +74,26 @@ struct EvaluateRows : RowSlot<T> {
   }
 };
 
+// A squared loss's active set is the rows where this is not 0: it masks the products, and X stays as it is.
+template <class T>
+struct FindTrialCurvatures : RowSlot<T> {
+  static constexpr Phase kPhase = kEvaluating;
+  T kept;
+  LGPU_PORTABLE FindTrialCurvatures(const ProblemState& state, const RowVectors<T>& all, std::size_t slot)
+      : RowSlot<T>(state, all, slot), kept(static_cast<T>(state.trial.kept_curvature)) {}
+  LGPU_PORTABLE void operator()(std::size_t i) const {
+    this->v.trial_curvatures[i] =
+        next_curvature(this->loss(i, this->v.trial_scores[i]), kept, this->v.curvatures[i]);
+  }
+};
+
 template <class T>
 struct AcceptRows : RowSlot<T> {
   static constexpr Phase kPhase = kAccepting;
-  T kept;
-  LGPU_PORTABLE AcceptRows(const ProblemState& state, const RowVectors<T>& all, std::size_t slot)
-      : RowSlot<T>(state, all, slot), kept(static_cast<T>(state.kept_curvature)) {}
+  using RowSlot<T>::RowSlot;
   LGPU_PORTABLE void operator()(std::size_t i) const {
-    const T score = this->v.trial_scores[i];
-    this->v.curvatures[i] = next_curvature(this->loss(i, score), kept, this->v.curvatures[i]);
-    this->v.scores[i] = score;
+    this->v.scores[i] = this->v.trial_scores[i];
+    this->v.curvatures[i] = this->v.trial_curvatures[i];
   }
 };
 

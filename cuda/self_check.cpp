@@ -41,15 +41,16 @@ class TinyRows final : public RowSource {
   }
 };
 
-// At w: the problems' losses, and then vectors of the gradient, the diagonal of X'DX, and X'DX w.
+// At w: the problems' losses, and then vectors of the gradient, the diagonal of X'DX, and X'DX w. With a
+// factored Hessian M, also M^-1 (w + X'DX w), which is w.
 struct Results {
-  std::vector<double> losses, gradient, diagonal, product;
+  std::vector<double> losses, gradient, diagonal, product, solution;
 };
 
 template <class T>
 Results on_cpu(const Job& job, const std::vector<ProblemState>& states, const std::vector<T>& w) {
   const std::vector<double> zeros(w.size());
-  Results results{std::vector<double>(job.width), zeros, zeros, zeros};
+  Results results{std::vector<double>(job.width), zeros, zeros, zeros, {w.begin(), w.end()}};
   for (std::size_t slot = 0; slot < job.width; ++slot) {
     const auto at = [&](std::size_t column) {
       return slot * job.vector_stride() + job.data->map.packed_column(column);
@@ -71,14 +72,14 @@ Results on_cpu(const Job& job, const std::vector<ProblemState>& states, const st
 }
 
 template <class T>
-Results on_gpu(const Job& job, std::vector<ProblemState> host_states, const std::vector<T>& w) {
-  CudaExecutor<T> executor(job);
+Results on_gpu(CudaExecutor<T>& executor, const Job& job, std::vector<ProblemState> host_states,
+               std::vector<T> w) {
   const auto states = executor.template allocate<ProblemState>(job.width);
   const auto in = executor.template allocate<T>(w.size());
   const auto out = executor.template allocate<T>(w.size());
   const auto read_out = [&] {
     std::vector<T> host(w.size());
-    executor.download(host.data(), out.data(), host.size());
+    download(executor, host.data(), out.data(), host.size());
     return std::vector<double>(host.begin(), host.end());
   };
   executor.upload(states.data(), host_states.data(), job.width);
@@ -87,18 +88,25 @@ Results on_gpu(const Job& job, std::vector<ProblemState> host_states, const std:
   Results results;
   executor.evaluate(states.data(), in.data(), /*in_is_zero=*/false, out.data());
   results.gradient = read_out();
+  executor.look_ahead(states.data());
   executor.accept(states.data());
   executor.prepare_curvature(states.data(), out.data());
   results.diagonal = read_out();
   executor.hessian_product(states.data(), in.data(), out.data());
   results.product = read_out();
-  executor.download(host_states.data(), states.data(), job.width);
+  if (executor.factors()) {
+    for (std::size_t j = 0; j < w.size(); ++j) w[j] += static_cast<T>(results.product[j]);
+    executor.upload(in.data(), w.data(), w.size());
+    executor.solve(states.data(), in.data(), out.data());
+    results.solution = read_out();
+  }
+  download(executor, host_states.data(), states.data(), job.width);
   for (const ProblemState& state : host_states) results.losses.push_back(state.trial.loss);
   return results;
 }
 
 template <class T>
-bool agree(const std::vector<double>& gpu, const std::vector<double>& cpu) {
+bool agree(const std::vector<double>& gpu, const std::vector<double>& cpu, double condition = 1) {
   constexpr double kTolerance = std::is_same_v<T, float> ? 1e-5 : 1e-12;
   double error = 0;
   double size = 0;
@@ -106,14 +114,19 @@ bool agree(const std::vector<double>& gpu, const std::vector<double>& cpu) {
     error += std::fabs(gpu[i] - cpu[i]);
     size += std::fabs(cpu[i]);
   }
-  return error <= kTolerance * size;
+  return error <= kTolerance * condition * size;
 }
 
 template <class T>
-void compare(const Dataset& data, std::size_t width) {
+void compare(const JobKind& kind, const GpuGrant& grant) {
+  constexpr double kCondition = 100;  // a bound on that of M
+  TinyRows rows;
+  const auto packing = (kind.dense ? begin_dense : begin_sparse)(rows, survey(rows), {kind.precision});
+  const Dataset& data = packing->data();
+  const std::size_t width = kind.batched ? 2 : 1;
   std::vector<double> labels(kRows);
   for (std::size_t row = 0; row < kRows; ++row) labels[row] = static_cast<double>(row % 4);
-  const Job job{.data = &data, .labels = labels, .width = width};
+  const Job job{.data = &data, .labels = labels, .width = width, .packing = packing.get()};
   std::vector<ProblemState> states(width);
   std::vector<T> w(width * job.vector_stride());
   for (std::size_t slot = 0; slot < width; ++slot) {
@@ -123,10 +136,14 @@ void compare(const Dataset& data, std::size_t width) {
       w[slot * job.vector_stride() + j] = static_cast<T>((j + slot) % 5) / 7 - T{0.25};
     }
   }
-  const Results gpu = on_gpu(job, states, w);
+  Granularity granularity = choose_granularity(job, grant);
+  granularity.factors = kind.factors;
+  CudaExecutor<T> executor(job, grant, granularity);
+  const Results gpu = on_gpu(executor, job, states, w);
   const Results cpu = on_cpu(job, states, w);
   if (agree<T>(gpu.losses, cpu.losses) && agree<T>(gpu.gradient, cpu.gradient) &&
-      agree<T>(gpu.diagonal, cpu.diagonal) && agree<T>(gpu.product, cpu.product)) {
+      agree<T>(gpu.diagonal, cpu.diagonal) && agree<T>(gpu.product, cpu.product) &&
+      (!kind.factors || agree<T>(gpu.solution, cpu.solution, kCondition))) {
     return;
   }
   throw DeviceError(
@@ -137,11 +154,8 @@ void compare(const Dataset& data, std::size_t width) {
 
 }  // namespace
 
-void check_against_cpu(Precision precision, std::size_t width) {
-  TinyRows rows;
-  const auto check = precision == Precision::kSingle ? compare<float> : compare<double>;
-  for (const auto begin : {begin_dense, begin_sparse})
-    check(std::move(*begin(rows, survey(rows), {precision})).finish(), width);
+void check_against_cpu(const JobKind& kind, const GpuGrant& grant) {
+  (kind.precision == Precision::kSingle ? compare<float> : compare<double>)(kind, grant);
 }
 
 }  // namespace lgpu::gpu

@@ -1,13 +1,20 @@
 #pragma once
 
-#include <cstddef>
+#include <compare>
 
 #include "data/dataset.h"
+#include "optim/gpu_module.h"
 
 namespace lgpu::gpu {
 
-// Runs every product with X on the current GPU, for a tiny dense and a tiny sparse batch of `width` problems.
-// Throws DeviceError unless the results are the CPU's.
-void check_against_cpu(Precision precision, std::size_t width);
+struct JobKind {
+  Precision precision;
+  bool dense, batched, factors;
+
+  auto operator<=>(const JobKind&) const = default;
+};
+
+// Runs a tiny job of this kind on the GPU, and throws DeviceError unless it agrees with the CPU.
+void check_against_cpu(const JobKind& kind, const GpuGrant& grant);
 
 }  // namespace lgpu::gpu

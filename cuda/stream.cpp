@@ -15,51 +15,32 @@ constexpr std::size_t kLargestStage = std::size_t{16} << 20;
 
 }  // namespace
 
-void* allocate_on_device(std::size_t bytes) {
+Event make_event() {
+  return create_owned<Event>("cudaEventCreateWithFlags", cudaEventCreateWithFlags, cudaEventDisableTiming);
+}
+
+Pinned allocate_pinned(std::size_t bytes) {
   void* block = nullptr;
-  if (bytes > 0) check(cudaMalloc(&block, bytes), "cudaMalloc");
-  return block;
+  check(cudaHostAlloc(&block, bytes, cudaHostAllocDefault), "cudaHostAlloc");
+  return Pinned(static_cast<std::byte*>(block));
 }
 
-void free_on_device(void* block) noexcept { Releaser<cudaFree>()(block); }
-
-int current_device() {
-  int device = 0;
-  check(cudaGetDevice(&device), "cudaGetDevice");
-  return device;
-}
-
-DeviceScope::DeviceScope(int device) { check(enter(device), "cudaSetDevice"); }
-
-DeviceScope::DeviceScope(int device, std::nothrow_t) noexcept {
-  if (enter(device) != cudaSuccess) forget_last_error();
-}
-
-DeviceScope::~DeviceScope() {
-  if (callers_device_ != kUnchanged && cudaSetDevice(callers_device_) != cudaSuccess) forget_last_error();
-}
-
-cudaError_t DeviceScope::enter(int device) noexcept {
-  int current = 0;
-  const cudaError_t status = cudaGetDevice(&current);
-  if (status != cudaSuccess || current == device) return status;
-  callers_device_ = current;
-  return cudaSetDevice(device);
+void copy_on_host(void* to, const void* from, std::size_t bytes, int threads) {
+  constexpr std::size_t kGrain = std::size_t{1} << 20;
+  const auto parts = static_cast<std::size_t>(threads_for(bytes, kGrain, threads));
+  parallel_for(threads, parts, [&](std::size_t part) {
+    const Range range = even_part(bytes, parts, part);
+    std::memcpy(static_cast<std::byte*>(to) + range.first, static_cast<const std::byte*>(from) + range.first,
+                range.size());
+  });
 }
 
 Stream::Stream(std::size_t usual_copy, int threads)
     : threads_(threads),
       stage_bytes_(std::clamp(round_up(usual_copy, kSmallestStage), kSmallestStage, kLargestStage)),
       stream_(create_owned<decltype(stream_)>("cudaStreamCreateWithFlags", cudaStreamCreateWithFlags,
-                                              cudaStreamNonBlocking)) {
-  void* pinned = nullptr;
-  check(cudaHostAlloc(&pinned, stages_.size() * stage_bytes_, cudaHostAllocDefault), "cudaHostAlloc");
-  pinned_.reset(pinned);
-  for (Stage& stage : stages_) {
-    stage.emptied = create_owned<decltype(stage.emptied)>("cudaEventCreateWithFlags",
-                                                          cudaEventCreateWithFlags, cudaEventDisableTiming);
-  }
-}
+                                              cudaStreamNonBlocking)),
+      pinned_(allocate_pinned(stages_.size() * stage_bytes_)) {}
 
 // Copies may still be reading the pinned memory.
 Stream::~Stream() { Releaser<cudaStreamSynchronize>()(get()); }
@@ -73,9 +54,10 @@ void Stream::upload(void* device, const void* host, std::size_t bytes) {
     if (stages_[stage_].used == stage_bytes_) switch_stage();
     std::size_t& used = stages_[stage_].used;
     const std::size_t piece = std::min(bytes - done, stage_bytes_ - used);
-    std::byte* staged = stage_memory() + used;
+    std::byte* staged = pinned_.get() + stage_ * stage_bytes_ + used;
     used += round_up(piece, kCacheLine);
-    copy_on_host(staged, static_cast<const std::byte*>(host) + done, piece);
+    copy_on_host(staged, static_cast<const std::byte*>(host) + done, piece, threads_);
+    uploaded_since_mark_ = true;
     check(
         cudaMemcpyAsync(static_cast<std::byte*>(device) + done, staged, piece, cudaMemcpyHostToDevice, get()),
         "cudaMemcpyAsync");
@@ -83,18 +65,19 @@ void Stream::upload(void* device, const void* host, std::size_t bytes) {
   }
 }
 
-void Stream::download(void* host, const void* device, std::size_t bytes) {
-  // The stream's order keeps these copies from overwriting what earlier uploads have yet to read.
-  for (std::size_t done = 0; done < bytes;) {
-    const std::size_t piece = std::min(bytes - done, stages_.size() * stage_bytes_);
-    check(cudaMemcpyAsync(pinned_.get(), static_cast<const std::byte*>(device) + done, piece,
-                          cudaMemcpyDeviceToHost, get()),
-          "cudaMemcpyAsync");
-    check(cudaStreamSynchronize(get()), "cudaStreamSynchronize");
-    for (Stage& stage : stages_) stage.used = 0;
-    copy_on_host(static_cast<std::byte*>(host) + done, pinned_.get(), piece);
-    done += piece;
-  }
+void Stream::mark() {
+  check(cudaEventRecord(mark_.get(), get()), "cudaEventRecord");
+  uploaded_since_mark_ = false;
+}
+
+void Stream::wait_for_mark() {
+  check(cudaEventSynchronize(mark_.get()), "cudaEventSynchronize");
+  if (uploaded_since_mark_) return;
+  for (Stage& stage : stages_) stage.used = 0;
+}
+
+void Stream::wait_for_mark_of(const Stream& other) {
+  check(cudaStreamWaitEvent(get(), other.mark_.get(), 0), "cudaStreamWaitEvent");
 }
 
 void Stream::switch_stage() {
@@ -103,17 +86,6 @@ void Stream::switch_stage() {
   Stage& next = stages_[stage_];
   if (next.used > 0) check(cudaEventSynchronize(next.emptied.get()), "cudaEventSynchronize");
   next.used = 0;
-}
-
-// One core copies more slowly than the bus.
-void Stream::copy_on_host(void* to, const void* from, std::size_t bytes) const {
-  constexpr std::size_t kGrain = std::size_t{1} << 20;
-  const auto parts = static_cast<std::size_t>(threads_for(bytes, kGrain, threads_));
-  parallel_for(threads_, parts, [&](std::size_t part) {
-    const Range range = even_part(bytes, parts, part);
-    std::memcpy(static_cast<std::byte*>(to) + range.first, static_cast<const std::byte*>(from) + range.first,
-                range.size());
-  });
 }
 
 }  // namespace lgpu::gpu

@@ -2,34 +2,21 @@
 
 #include <array>
 #include <cstddef>
-#include <new>
 
-#include "cuda/device_array.h"
 #include "cuda/status.h"
 
 namespace lgpu::gpu {
 
-int current_device();
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using Pinned = Owned<std::byte*, cudaFreeHost>;
 
-// Makes a device the calling thread's current one, until the end of the scope.
-class DeviceScope {
- public:
-  explicit DeviceScope(int device);
-  // For destructors: if the device cannot be made current, things stay as they are.
-  DeviceScope(int device, std::nothrow_t) noexcept;
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
+Event make_event();
+Pinned allocate_pinned(std::size_t bytes);
 
- private:
-  static constexpr int kUnchanged = -1;
+// One core copies more slowly than the bus.
+void copy_on_host(void* to, const void* from, std::size_t bytes, int threads);
 
-  cudaError_t enter(int device) noexcept;
-
-  int callers_device_ = kUnchanged;
-};
-
-// A queue of work on the current device, and the pinned memory through which all its copies pass.
+// A queue of work on the current device, and the pinned memory through which its uploads pass.
 class Stream {
  public:
   // The pinned memory is sized for copies of up to `usual_copy` bytes. Longer ones go in pieces.
@@ -40,36 +27,32 @@ class Stream {
 
   cudaStream_t get() const { return stream_.get(); }
 
-  template <class T>
-  DeviceArray<T> zeros(std::size_t count) {
-    DeviceArray<T> array(count);
-    clear(array.data(), count * sizeof(T));
-    return array;
-  }
   void clear(void* device, std::size_t bytes);
-
   // `host` may change as soon as this returns. It waits only when it runs out of pinned memory.
   void upload(void* device, const void* host, std::size_t bytes);
-  // Waits for all work so far.
-  void download(void* host, const void* device, std::size_t bytes);
+
+  // Marks the work queued so far. The host can wait for the last mark, and so can another stream.
+  void mark();
+  void wait_for_mark();
+  void wait_for_mark_of(const Stream& other);
 
  private:
   // The host fills one stage while the GPU empties the other.
   struct Stage {
-    Owned<cudaEvent_t, cudaEventDestroy> emptied;
+    Event emptied = make_event();
     std::size_t used = 0;  // by copies that may not have run yet
   };
 
-  std::byte* stage_memory() const { return static_cast<std::byte*>(pinned_.get()) + stage_ * stage_bytes_; }
   void switch_stage();
-  void copy_on_host(void* to, const void* from, std::size_t bytes) const;
 
   int threads_;
   std::size_t stage_bytes_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
-  Owned<void*, cudaFreeHost> pinned_;
+  Event mark_ = make_event();
+  bool uploaded_since_mark_ = false;
   std::array<Stage, 2> stages_;
   std::size_t stage_ = 0;
+  Pinned pinned_;
 };
 
 }  // namespace lgpu::gpu

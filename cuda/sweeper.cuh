@@ -1,12 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 #include "backend/executor.h"
-#include "core/buffer.h"
 #include "cuda/launch.cuh"
 #include "cuda/sizes.h"
 #include "cuda/vector_ops.h"
@@ -60,12 +58,8 @@ struct Finish {
 // there are. Sums go from lanes to segments of lanes to problems; the layout alone fixes their order.
 class Sweeper {
  public:
-  Sweeper(Stream& stream, std::size_t width, std::size_t longest_vector)
-      : stream_(stream),
-        width_(width),
-        segments_(divide_up(wanted_lanes(width, longest_vector), kLongestSegment)),
-        lanes_(segments_ * round_up(divide_up(wanted_lanes(width, longest_vector), segments_), kWarp)),
-        sums_(stream, width * segments_, lanes_ / segments_) {}
+  Sweeper(Gpu& gpu, std::size_t width, std::size_t longest_vector)
+      : Sweeper(gpu, width, SweepShape(width, longest_vector)) {}
 
   // Calls Step(state, arguments, slot)(j) for each j below `count`. If `continued`, its sums are added to
   // those of the run before.
@@ -84,12 +78,12 @@ class Sweeper {
   }
 
  private:
-  static constexpr std::size_t kWarp = 32;
-  static constexpr std::size_t kLongestSegment = 1 << 12;
-
-  static std::size_t wanted_lanes(std::size_t width, std::size_t longest_vector) {
-    return std::max(std::min(longest_vector, kGpuThreads / width), kWarp);
-  }
+  Sweeper(Gpu& gpu, std::size_t width, SweepShape shape)
+      : stream_(gpu.stream()),
+        width_(width),
+        segments_(shape.segments),
+        lanes_(shape.lanes),
+        sums_(gpu, width * segments_, lanes_ / segments_) {}
 
   Stream& stream_;
   std::size_t width_;

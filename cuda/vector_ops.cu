@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <cub/device/device_segmented_reduce.cuh>
 
 #include "cuda/launch.cuh"
+#include "cuda/sizes.h"
 #include "cuda/vector_ops.h"
 
 namespace lgpu::gpu {
@@ -59,11 +61,46 @@ struct Fold {
   }
 };
 
-// Many short vectors would keep too few threads busy for too long, so they are added in two equal rounds.
-std::size_t subtotals_for(std::size_t vectors) {
-  constexpr std::size_t kFew = 32;
-  return vectors <= kFew ? 0 : static_cast<std::size_t>(std::sqrt(static_cast<double>(vectors)));
-}
+// One of the rows that ScaledRows holds. They are few enough for 32 bits, in which a GPU divides far faster.
+template <class T>
+struct ScaledRow {
+  std::size_t row;
+  T scale = 0;  // also beyond the last row
+
+  LGPU_PORTABLE ScaledRow(const ScaledRows<T>& scaled, std::uint32_t place) {
+    const auto group_rows = static_cast<std::uint32_t>(scaled.group_rows);
+    const auto width = static_cast<std::uint32_t>(scaled.width);
+    const std::uint32_t matrix = place / group_rows;
+    row = scaled.rows.first + matrix / width * scaled.group_rows + place % group_rows;
+    const T weight = row < scaled.rows.last ? scaled.weights[matrix % width * scaled.weight_stride + row] : 0;
+    if (weight > 0) scale = std::sqrt(weight);
+  }
+};
+
+template <class T>
+struct ScaleDense {
+  const T* values;
+  ScaledRows<T> scaled;
+  LGPU_PORTABLE void operator()(std::size_t i) const {
+    const auto stride = static_cast<std::uint32_t>(scaled.stride);
+    const auto place = static_cast<std::uint32_t>(i);
+    const ScaledRow<T> from(scaled, place / stride);
+    scaled.out[i] = from.scale == 0 ? 0 : from.scale * values[from.row * scaled.stride + place % stride];
+  }
+};
+
+template <class T>
+struct ScaleSparse {
+  const int *starts, *indices;
+  const T* values;
+  ScaledRows<T> scaled;
+  LGPU_PORTABLE void operator()(std::size_t i) const {
+    const ScaledRow<T> from(scaled, static_cast<std::uint32_t>(i));
+    if (from.scale == 0) return;
+    T* out = scaled.out + i * scaled.stride;
+    for (int e = starts[from.row]; e < starts[from.row + 1]; ++e) out[indices[e]] = from.scale * values[e];
+  }
+};
 
 }  // namespace
 
@@ -84,17 +121,36 @@ void sum_rows_in_double(Stream& stream, const WeightedRows<float>& rows, std::si
   launch(stream, groups * rows.width * length, SumRows{rows, groups, length, out});
 }
 
-VectorTotal::VectorTotal(Stream& stream, std::size_t length, std::size_t most_vectors)
-    : stream_(stream), length_(length), total_(length), subtotals_(subtotals_for(most_vectors) * length) {}
+template <class T>
+void scale_dense_rows(Stream& stream, const T* values, const ScaledRows<T>& scaled) {
+  launch(stream, scaled.size(), ScaleDense<T>{values, scaled});
+}
+
+template <class T>
+void scale_sparse_rows(Stream& stream, const int* starts, const int* indices, const T* values,
+                       const ScaledRows<T>& scaled) {
+  launch(stream, scaled.size() / scaled.stride, ScaleSparse<T>{starts, indices, values, scaled});
+}
+
+template void scale_dense_rows(Stream&, const float*, const ScaledRows<float>&);
+template void scale_dense_rows(Stream&, const double*, const ScaledRows<double>&);
+template void scale_sparse_rows(Stream&, const int*, const int*, const float*, const ScaledRows<float>&);
+template void scale_sparse_rows(Stream&, const int*, const int*, const double*, const ScaledRows<double>&);
+
+VectorTotal::VectorTotal(Gpu& gpu, std::size_t length, std::size_t most_vectors)
+    : stream_(gpu.stream()),
+      length_(length),
+      total_(gpu.allocate<double>(length)),
+      subtotals_(gpu.allocate<double>(subtotals_for(most_vectors) * length)) {}
 
 template <class T>
 void VectorTotal::add(const T* vectors, std::size_t count) {
   const std::size_t folded = subtotals_for(count) * length_;
   if (folded == 0) {
-    launch(stream_, length_, Fold<T>{vectors, count * length_, length_, total_.data(), !empty_});
+    launch(stream_, length_, Fold<T>{vectors, count * length_, length_, total_, !empty_});
   } else {
-    launch(stream_, folded, Fold<T>{vectors, count * length_, folded, subtotals_.data(), false});
-    launch(stream_, length_, Fold<double>{subtotals_.data(), folded, length_, total_.data(), !empty_});
+    launch(stream_, folded, Fold<T>{vectors, count * length_, folded, subtotals_, false});
+    launch(stream_, length_, Fold<double>{subtotals_, folded, length_, total_, !empty_});
   }
   empty_ = false;
 }
@@ -103,32 +159,32 @@ template void VectorTotal::add(const float*, std::size_t);
 template void VectorTotal::add(const double*, std::size_t);
 
 const double* VectorTotal::take() {
-  if (empty_) stream_.clear(total_.data(), length_ * sizeof(double));
+  if (empty_) stream_.clear(total_, length_ * sizeof(double));
   empty_ = true;
-  return total_.data();
+  return total_;
 }
 
-SegmentSums::SegmentSums(Stream& stream, std::size_t segments, std::size_t length)
-    : stream_(stream),
+SegmentSums::SegmentSums(Gpu& gpu, std::size_t segments, std::size_t length)
+    : stream_(gpu.stream()),
       segments_(segments),
-      terms_(stream.zeros<Sums>(segments * length)),
-      sums_(segments),
-      starts_(segments + 1) {
-  launch(stream, segments + 1, Multiples{starts_.data(), length});
+      terms_(gpu.zeros<Sums>(segments * length)),
+      sums_(gpu.allocate<Sums>(segments)),
+      starts_(gpu.allocate<int>(segments + 1)) {
+  launch(stream_, segments + 1, Multiples{starts_, length});
   call_cub(nullptr);
-  scratch_ = DeviceArray<std::byte>(std::max<std::size_t>(scratch_bytes_, 1));
+  scratch_ = gpu.allocate<std::byte>(std::max<std::size_t>(scratch_bytes_, 1));
 }
 
 const Sums* SegmentSums::reduce() {
-  call_cub(scratch_.data());
-  return sums_.data();
+  call_cub(scratch_);
+  return sums_;
 }
 
 // Without scratch, CUB only says how much it needs.
 void SegmentSums::call_cub(void* scratch) {
-  check(cub::DeviceSegmentedReduce::Reduce(scratch, scratch_bytes_, terms_.data(), sums_.data(),
-                                           static_cast<std::int64_t>(segments_), starts_.data(),
-                                           starts_.data() + 1, AddSums{}, Sums{}, stream_.get()),
+  check(cub::DeviceSegmentedReduce::Reduce(scratch, scratch_bytes_, terms_, sums_,
+                                           static_cast<std::int64_t>(segments_), starts_, starts_ + 1,
+                                           AddSums{}, Sums{}, stream_.get()),
         "cub::DeviceSegmentedReduce");
 }
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "backend/executor.h"
-#include "cuda/stream.h"
+#include "cuda/gpu.h"
 
 namespace lgpu::gpu {
 
@@ -28,11 +28,32 @@ struct WeightedRows {
 void sum_rows_in_double(Stream& stream, const WeightedRows<float>& rows, std::size_t groups,
                         std::size_t length, double* out);
 
+// Some rows of a block as a dense matrix, once for each problem, each row times the root of its weight. They
+// lie group after group, and within a group problem after problem. The last group is filled up with zeros.
+template <class T>
+struct ScaledRows {
+  Range rows;
+  std::size_t group_rows, stride;
+  std::size_t width, weight_stride;
+  const T* weights;  // of all the block's rows
+  T* out;
+
+  std::size_t groups() const { return divide_up(rows.size(), group_rows); }
+  std::size_t size() const { return groups() * width * group_rows * stride; }
+};
+
+// The other arguments are those of the whole block. Sparse rows write only their entries.
+template <class T>
+void scale_dense_rows(Stream& stream, const T* values, const ScaledRows<T>& scaled);
+template <class T>
+void scale_sparse_rows(Stream& stream, const int* starts, const int* indices, const T* values,
+                       const ScaledRows<T>& scaled);
+
 // Adds up vectors of one length in double precision, in an order that never changes.
 class VectorTotal {
  public:
   // One call of add() may bring up to `most_vectors`.
-  VectorTotal(Stream& stream, std::size_t length, std::size_t most_vectors);
+  VectorTotal(Gpu& gpu, std::size_t length, std::size_t most_vectors);
 
   // `vectors` lie one after another.
   template <class T>
@@ -44,16 +65,16 @@ class VectorTotal {
   Stream& stream_;
   std::size_t length_;
   bool empty_ = true;
-  DeviceArray<double> total_;
-  DeviceArray<double> subtotals_;
+  double* total_;
+  double* subtotals_;
 };
 
 // Reduces each of `segments` consecutive runs of `length` Sums to one, in an order that never changes.
 class SegmentSums {
  public:
-  SegmentSums(Stream& stream, std::size_t segments, std::size_t length);
+  SegmentSums(Gpu& gpu, std::size_t segments, std::size_t length);
 
-  Sums* terms() const { return terms_.data(); }
+  Sums* terms() const { return terms_; }
   const Sums* reduce();
 
  private:
@@ -61,11 +82,11 @@ class SegmentSums {
 
   Stream& stream_;
   std::size_t segments_;
-  DeviceArray<Sums> terms_;
-  DeviceArray<Sums> sums_;
-  DeviceArray<int> starts_;
+  Sums* terms_;
+  Sums* sums_;
+  int* starts_;
   std::size_t scratch_bytes_ = 0;
-  DeviceArray<std::byte> scratch_;
+  std::byte* scratch_ = nullptr;
 };
 
 struct AddSums {

@@ -20,23 +20,28 @@ struct Sums {
 //
 // Each operation serves the problems in one Phase. It leaves the others' states and rows as they are, but
 // may write anything finite into their part of an output vector. Operations take effect in the order of the
-// calls, and only download() and any() wait for that.
+// calls, and only finish_downloads() and any() wait for that.
 template <class E, class T = typename E::Real>
 concept Executor = requires(E executor, ProblemState* states, ProblemState* host, const T* in, T* out,
                             std::size_t count, bool in_is_zero) {
-  // An owner of `count` zeroed elements, of any plain type.
+  // `count` zeroed elements, of any plain type. They last as long as both this and the executor.
   { typename E::template Array<T>(executor.template allocate<T>(count)).data() } -> std::same_as<T*>;
-  // These copy `count` elements of any plain type. The host's may change as soon as they return.
+  // These copy `count` elements of any plain type. The host's may change as soon as upload() returns.
   executor.upload(states, host, count);
-  executor.download(host, states, count);
+  executor.start_download(host, states, count);
+  // Waits for the downloads that were started, but not for the work that was queued after them.
+  executor.finish_downloads();
   // Whether any problem is in this phase.
   { executor.any(states, kSolving) } -> std::same_as<bool>;
 
   // kEvaluating: keeps the scores X in as the trial point's, writes the rows' sums of ProblemState::trial,
   // and sets out to X' (the rows' slopes).
   executor.evaluate(states, in, in_is_zero, out);
-  // kAccepting: the trial point's scores become the accepted ones, and D follows them, but stays at least
-  // ProblemState::kept_curvature times what it was.
+  // kEvaluating, once ProblemState::trial is complete: bets on acceptance. It may do the work of accept() and
+  // prepare_curvature() now, while the host decides, but leaves all that belongs to the accepted point alone.
+  executor.look_ahead(states);
+  // kAccepting, after look_ahead(): the trial point's scores become the accepted ones, and D follows them,
+  // but stays at least ProblemState::Trial::kept_curvature times what it was.
   executor.accept(states);
   // kStepping: sets out to the diagonal of X'DX, or an estimate of it, and factors the Hessian if it does so.
   // It must follow accept() before the next product, and may keep what `out` holds from its last call.
@@ -48,10 +53,11 @@ concept Executor = requires(E executor, ProblemState* states, ProblemState* host
   // kRefining: writes ProblemState::line's slope and curvature at its length along that step.
   executor.measure_line(states);
 
-  // If kCanFactor, there are also `bool factors()`, which says whether this job is preconditioned by a
-  // factored Hessian M rather than by the diagonal, and `solve(states, in, out)`: for kSolving, out = M^-1
-  // in.
-  { E::kCanFactor } -> std::convertible_to<bool>;
+  // Whether this job is preconditioned by a factored Hessian M, rather than by the diagonal. M is about
+  // I + X'DX / Job::row_share.
+  { executor.factors() } -> std::same_as<bool>;
+  // kSolving, if so: out = M^-1 in.
+  executor.solve(states, in, out);
 
   // There are also two launchers, for the steps of optim/steps.h. For each problem in Step::kPhase,
   //   sweep<Step>(states, vectors)  makes Step step(state, vectors, slot), calls step(j) for each column j
@@ -59,5 +65,11 @@ concept Executor = requires(E executor, ProblemState* states, ProblemState* host
   //   update<Step>(states)          calls Step::finish(state).
   // Sums are added in an order that never changes from run to run.
 };
+
+template <Executor E, class U>
+void download(E& executor, U* host, const U* from, std::size_t count) {
+  executor.start_download(host, from, count);
+  executor.finish_downloads();
+}
 
 }  // namespace lgpu

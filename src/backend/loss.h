@@ -19,7 +19,7 @@ struct LossTerms {
   T value, slope, curvature;
 };
 
-// A row's curvature once a point is accepted (see ProblemState::kept_curvature).
+// A row's curvature once a point is accepted (see ProblemState::Trial::kept_curvature).
 template <class T>
 LGPU_PORTABLE T next_curvature(const LossTerms<T>& terms, T kept, T before) {
   return kept * before > terms.curvature ? kept * before : terms.curvature;

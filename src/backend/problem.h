@@ -46,19 +46,19 @@ struct ProblemState {
     double objective = 0;
     double gradient_squares = 0;
     double weighted_squares = 0;  // sum of w_j^2 (X'DX)_jj, with the last diagonal that was computed
+    double kept_curvature = 0;    // here, each row keeps at least this share of its curvature so far
   } trial;
-
-  // On acceptance, each row keeps at least this share of its curvature so far. TRON writes it.
-  double kept_curvature = 0;
 
   double diagonal_floor = 1;  // of the diagonal preconditioner
 
-  // When CG stops. TRON writes these.
+  // When CG stops, and what else TRON knows of the accepted point.
   struct Limits {
     double radius = 0;
     double forcing = 0;           // stop when step i gains less than forcing / i of the decrease so far,
     double residual_squares = 0;  // or when the residual's squared norm is below this
-    double support_rows = 0;      // at the accepted point
+    double support_rows = 0;
+    double kept_curvature = 0;
+    double gradient_goal = 0, gap = 0;  // see StopRule
     std::int32_t least_steps = 0;
     std::int32_t most_steps = 0;
   } limits;
@@ -99,6 +99,9 @@ struct Job {
   std::span<const std::int32_t> folds = {};  // each row's, from 0; may be empty
   Packing* packing = nullptr;  // of `data`, on no fewer threads, if some shards may still have to be packed
   double row_share = 1;        // if `data` is a sample of the rows that the problems have: its share of them
+
+  // Whether a Hessian of these rows would resemble that of all.
+  bool has_rows_for_hessian() const { return row_share == 1 || data->rows >= 8 * data->columns(); }
 
   // A batch's vectors of one weight a column lie one after another, this far apart, padded with zeros.
   std::size_t vector_stride() const { return round_up(data->columns() + 1, 2 * Dataset::kStrideUnit); }

@@ -20,7 +20,11 @@ struct RowTable {
     } else {
       std::copy_n(job.row_weights.data() + rows.first, rows.size(), weights.data());
     }
-    if (!job.folds.empty()) std::copy_n(job.folds.data() + rows.first, rows.size(), folds.data());
+    if (job.folds.empty()) {
+      std::fill(folds.begin(), folds.end(), INT32_MIN);  // which no problem holds out
+    } else {
+      std::copy_n(job.folds.data() + rows.first, rows.size(), folds.data());
+    }
   }
 
   static bool is_weighted(const Job& job) { return !job.row_weights.empty() || !job.folds.empty(); }

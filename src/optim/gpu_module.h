@@ -4,18 +4,41 @@
 #include <cstdint>
 #include <memory>
 
+#include "backend/device.h"
 #include "backend/problem.h"
+#include "backend/remote_rows.h"
 #include "core/error.h"
 #include "optim/workspace.h"
 
 namespace lgpu {
 
-// What the CUDA module offers, on the calling thread's current GPU. Each may throw DeviceError.
+// What a job may have of one GPU.
+struct GpuGrant {
+  int gpu = 0;
+  std::size_t bytes = GpuOptions::kNoCap;  // for its own allocations
+  std::size_t block_values = GpuOptions().block_values;
+  bool resident = true;  // a whole Workspace, rather than RemoteRows
+  bool may_factor = true;
+  std::size_t* taken = nullptr;  // if not null, it is kept up to date with the bytes allocated
+};
+
+// A job turned out to need more than it was granted. It has not taken it.
+class OverGrant : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
+// What the CUDA module offers. Each may throw DeviceError, and leaves the caller's current GPU as it is.
 struct GpuModule {
-  std::size_t (*free_bytes)();
-  std::size_t (*needed_bytes)(const Job& job);
-  // Before a GPU's first job of each kind, this checks it against the CPU.
-  std::unique_ptr<Workspace> (*make_workspace)(const Job& job);
+  int (*gpu_count)();
+  int (*current_gpu)();
+  std::size_t (*free_bytes)(int gpu);
+  // An estimate, from the shapes of the job's shards alone. Only the libraries' scratch can outgrow it.
+  std::size_t (*needed_bytes)(const Job& job, const GpuGrant& grant);
+  // Before a GPU's first job of each kind, these check it against the CPU. They allocate; X is packed and
+  // uploaded during the first evaluation.
+  std::unique_ptr<Workspace> (*make_workspace)(const Job& job, const GpuGrant& grant);
+  std::unique_ptr<RemoteRows> (*make_remote)(const Job& job, const GpuGrant& grant);
 };
 
 // The module's one entry point. It returns null unless `interface` is its own kGpuInterface.
@@ -23,7 +46,7 @@ using GpuEntryPoint = const GpuModule*(std::uint64_t interface);
 inline constexpr const char* kGpuEntryPointName = "liblinear_gpu_module";
 
 // Raise this whenever a type that crosses into the module changes. Their sizes catch some lapses.
-inline constexpr std::uint64_t kGpuInterfaceVersion = 2;
+inline constexpr std::uint64_t kGpuInterfaceVersion = 3;
 inline constexpr std::uint64_t kGpuInterface = kGpuInterfaceVersion << 48 | sizeof(ProblemState) << 36 |
                                                sizeof(Dataset) << 24 | sizeof(Shard) << 12 | sizeof(Job);
 

@@ -1,93 +1,159 @@
 #include "optim/placement.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <chrono>
 #include <string>
 
 #include "backend/cpu/cpu_executor.h"
-#include "data/pack.h"
+#include "backend/split_executor.h"
 #include "optim/gpu_module.h"
+#include "optim/gpu_plan.h"
 #include "optim/workspace_on.h"
 
 namespace lgpu {
+namespace {
 
-std::unique_ptr<Workspace> make_cpu_workspace(const Job& job) {
-  if (job.data->precision == Precision::kSingle)
-    return std::make_unique<WorkspaceOn<CpuExecutor<float>>>(job);
-  return std::make_unique<WorkspaceOn<CpuExecutor<double>>>(job);
-}
-
-// The figures are rough assumptions for a whole solve, in seconds. docs/gpu.md states them too.
-bool repays_gpu(const Job& job, std::size_t problems) {
-  constexpr double kCpuPerValue = 30e-9;       // for one problem on one thread
-  constexpr double kCpuPerNarrowValue = 6e-9;  // where an explicit Hessian saves most passes
-  constexpr std::size_t kNarrow = 128;
-  constexpr int kUsefulThreads = 16;  // more only wait for memory
-  constexpr double kGpuStart = 1;
-  constexpr double kGpuUploadPerValue = 1e-9;
-  constexpr double kGpuPerValue = 0.2e-9;  // for one problem
-  constexpr double kGpuPerBatch = 5e-3;    // launches and waits
-
-  const auto values = static_cast<double>(job.data->entries);
-  const double work = values * static_cast<double>(problems);
-  const auto batches = static_cast<double>(divide_up(problems, job.width));
-  const bool narrow = job.data->is_dense() && job.data->columns() <= kNarrow;
-  const double cpu =
-      work * (narrow ? kCpuPerNarrowValue : kCpuPerValue) / std::min(job.threads, kUsefulThreads);
-  return cpu > kGpuStart + values * kGpuUploadPerValue + work * kGpuPerValue + batches * kGpuPerBatch;
-}
-
-Placement::Placement(const Job& job, std::size_t problems, Device device, const GpuOptions& /*gpus*/,
-                     Observer& observer)
-    : job_(job), device_(device), observer_(observer) {
-  if (job.packing != nullptr) job.packing->pack_all();
-  if (device == Device::kGpu || device == Device::kMix ||
-      (device == Device::kAuto && repays_gpu(job, problems))) {
-    try {
-      workspace_ = make_gpu_workspace();
-    } catch (const NoGpu& absence) {
-      if (device == Device::kGpu) give_up_gpu(absence);
-    } catch (const DeviceError& failure) {
-      give_up_gpu(failure);
-    }
+class Stopwatch {
+ public:
+  // The seconds since the last lap, or the start.
+  double lap() {
+    const Clock::time_point before = std::exchange(last_, Clock::now());
+    return std::chrono::duration<double>(last_ - before).count();
   }
-  on_gpu_ = workspace_ != nullptr;
-  if (!on_gpu_) workspace_ = make_cpu_workspace(job);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point last_ = Clock::now();
+};
+
+template <template <class> class E, class... Arguments>
+std::unique_ptr<Workspace> make_workspace(const Job& job, const Arguments&... arguments) {
+  if (job.data->precision == Precision::kSingle)
+    return std::make_unique<WorkspaceOn<E<float>>>(job, arguments...);
+  return std::make_unique<WorkspaceOn<E<double>>>(job, arguments...);
+}
+
+std::string describe_shortage(const GpuPlan& plan) {
+  const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+  return fmt::format(
+      "out of memory on the GPU: the whole job needs {:.1f} MiB, but {} {:.1f} MiB. {}",
+      mebibytes(plan.whole_bytes), plan.capped ? "the cap is" : "the GPU can spare",
+      mebibytes(plan.most_bytes),
+      plan.capped ? "Raise --gpu-memory or LIBLINEAR_GPU_MEMORY" : "Free some of the GPU's memory");
+}
+
+}  // namespace
+
+std::unique_ptr<Workspace> make_cpu_workspace(const Job& job) { return make_workspace<CpuExecutor>(job); }
+
+Placement::Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer)
+    : job_(job), problems_(problems), device_(device), gpus_(std::move(gpus)), observer_(observer) {
+  if (!wants_gpu_for(1)) device_ = Device::kCpu;
+  place();
 }
 
 std::vector<Standing> Placement::solve(const Batch& batch, std::span<double> weights, bool warm) {
-  return on_gpu_ ? solve_on_gpu(batch, weights, warm) : solve_here(batch, weights, warm);
-}
-
-// Null if the job may not fit. A user who insists on the GPU gets to try, as the estimate is generous.
-std::unique_ptr<Workspace> Placement::make_gpu_workspace() const {
-  const GpuModule& gpu = load_gpu_module();
-  if (device_ == Device::kAuto && gpu.needed_bytes(job_) > gpu.free_bytes()) return nullptr;
-  return gpu.make_workspace(job_);
-}
-
-std::vector<Standing> Placement::solve_on_gpu(const Batch& batch, std::span<double> weights, bool warm) {
-  // Until TRON reports a point, the GPU's accepted weights may be those of the batch before.
-  bool started = false;
-  Batch watched = batch;
-  watched.on_move = [&](std::size_t slot, const Standing& now) {
-    started = true;
-    if (batch.on_move) batch.on_move(slot, now);
-  };
-  try {
-    return solve_here(watched, weights, warm);
-  } catch (const DeviceError& failure) {
-    give_up_gpu(failure);
+  for (;; place()) {
+    Stopwatch stopwatch;
+    // Until TRON reports a point, the accepted weights may be those of the batch before.
+    bool started = false;
+    Batch watched = batch;
+    watched.on_move = [&](std::size_t slot, const Standing& now) {
+      started = true;
+      if (!std::exchange(loaded_, true)) use_.load_seconds += stopwatch.lap();
+      if (batch.on_move) batch.on_move(slot, now);
+    };
+    try {
+      std::vector<Standing> standings =
+          run_tron(job_, *workspace_, watched, warm ? weights : std::span<double>());
+      workspace_->read_weights(weights);
+      use_.solve_seconds += stopwatch.lap();
+      for (const std::size_t bytes : taken_) use_.peak_gpu_bytes = std::max(use_.peak_gpu_bytes, bytes);
+      return standings;
+    } catch (const OverGrant& failure) {
+      if (!plan_for_less()) give_up_gpus(failure);
+    } catch (const DeviceError& failure) {
+      if (use_.gpus == 0) throw;
+      give_up_gpus(failure);
+    }
+    warm |= started && rescue_weights(weights);
   }
-  const bool rescued = started && rescue_weights(weights);
-  workspace_ = make_cpu_workspace(job_);
-  on_gpu_ = false;
-  return solve_here(batch, weights, warm || rescued);
 }
 
-std::vector<Standing> Placement::solve_here(const Batch& batch, std::span<double> weights, bool warm) {
-  std::vector<Standing> standings = run_tron(job_, *workspace_, batch, warm ? weights : std::span<double>());
-  workspace_->read_weights(weights);
-  return standings;
+void Placement::place() {
+  workspace_.reset();
+  loaded_ = false;
+  while (!workspace_ && device_ != Device::kCpu) {
+    try {
+      place_on_gpus();
+    } catch (const OverGrant& failure) {
+      if (!plan_for_less()) give_up_gpus(failure);
+    } catch (const DeviceError& failure) {
+      give_up_gpus(failure);
+    }
+  }
+  if (!workspace_) place_on_cpu();
+}
+
+void Placement::place_on_gpus() {
+  Stopwatch stopwatch;
+  const GpuModule& cuda = load_gpu_module();
+  GpuPlan plan = plan_gpus(cuda, job_, gpus_, fill_);
+  if (is_worth_following(plan)) {
+    follow(cuda, std::move(plan));
+  } else {
+    device_ = Device::kCpu;
+  }
+  use_.start_seconds += stopwatch.lap();
+}
+
+void Placement::place_on_cpu() {
+  Stopwatch stopwatch;
+  workspace_ = make_cpu_workspace(job_);
+  use_.device = "cpu";
+  use_.gpus = 0;
+  use_.gpu_share = 0;
+  use_.load_seconds += stopwatch.lap();
+}
+
+bool Placement::wants_gpu_for(double share) const {
+  return device_ != Device::kAuto || gpus_.always_repays || repays_gpu(job_, problems_, share);
+}
+
+// A cap that leaves the GPU nothing is the user's wish; a GPU that has nothing to give is a failure.
+bool Placement::is_worth_following(const GpuPlan& plan) {
+  if (device_ == Device::kGpu && !plan.split.local.empty()) {
+    throw DeviceError(describe_shortage(plan) +
+                      (plan.grants.empty() ? "" : ", or let the CPU take the rest with --device mix"));
+  }
+  if (plan.grants.empty()) {
+    if (!plan.capped) throw DeviceError(describe_shortage(plan));
+    observer_.warn(describe_shortage(plan) + ". No part of the data fits, so training runs on the CPU");
+    return false;
+  }
+  return wants_gpu_for(plan.gpu_share);
+}
+
+void Placement::follow(const GpuModule& cuda, GpuPlan plan) {
+  taken_.assign(plan.grants.size(), 0);
+  for (std::size_t g = 0; g < taken_.size(); ++g) plan.grants[g].taken = &taken_[g];
+  const auto make_remote = [&](std::size_t number, const Job& part, bool may_factor) {
+    plan.grants[number].may_factor = may_factor;
+    return cuda.make_remote(part, plan.grants[number]);
+  };
+  workspace_ = plan.is_resident() ? cuda.make_workspace(job_, plan.grants.front())
+                                  : make_workspace<SplitExecutor>(job_, plan.split, MakeRemote(make_remote));
+  use_.device = plan.split.local.empty() ? "gpu" : "mix";
+  use_.gpus = static_cast<int>(plan.grants.size());
+  use_.gpu_share = plan.gpu_share;
+}
+
+// The libraries tell how much scratch they need only once they see the data.
+bool Placement::plan_for_less() {
+  fill_ *= 0.75;
+  return fill_ > 0.1;
 }
 
 // The weights need no trust: TRON starts from them only where the CPU finds them better than zero.
@@ -100,13 +166,15 @@ bool Placement::rescue_weights(std::span<double> weights) {
   }
 }
 
-// Throws if the user insists on the GPU.
-void Placement::give_up_gpu(const DeviceError& failure) {
+// Throws if the user insists on a GPU.
+void Placement::give_up_gpus(const DeviceError& failure) {
   const std::string cause = failure.what();
-  if (device_ == Device::kGpu) {
+  if (device_ != Device::kAuto) {
     throw DeviceError(cause + ". To train without a GPU, use --device cpu or LIBLINEAR_GPU_DEVICE=cpu");
   }
-  observer_.warn(cause + ". Training goes on on the CPU");
+  observer_.warn(cause +
+                 ". Training goes on on the CPU; --device cpu or LIBLINEAR_GPU_DEVICE=cpu starts there");
+  device_ = Device::kCpu;
 }
 
 }  // namespace lgpu

@@ -14,12 +14,15 @@
 
 namespace lgpu {
 
-// Decides where a job runs, and keeps its data there from batch to batch. With Device::kGpu, any failure of
-// the GPU is a DeviceError. With Device::kAuto it is a warning, and the job goes on on the CPU.
+struct GpuModule;
+struct GpuPlan;
+
+// Decides where a job's shards go, and keeps them there from batch to batch. With Device::kGpu or kMix, any
+// failure of a GPU is a DeviceError. With Device::kAuto it is a warning, and the job goes on on the CPU.
 class Placement {
  public:
   // `problems` is how many there will be in all batches together.
-  Placement(const Job& job, std::size_t problems, Device device, const GpuOptions& gpus, Observer& observer);
+  Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer);
 
   // Solves a batch into `weights`: Job::width vectors of the dataset's columns. If `warm`, starts from them.
   std::vector<Standing> solve(const Batch& batch, std::span<double> weights, bool warm);
@@ -27,23 +30,27 @@ class Placement {
   const DeviceUse& use() const { return use_; }
 
  private:
-  std::unique_ptr<Workspace> make_gpu_workspace() const;
-  std::vector<Standing> solve_on_gpu(const Batch& batch, std::span<double> weights, bool warm);
-  std::vector<Standing> solve_here(const Batch& batch, std::span<double> weights, bool warm);
+  void place();
+  void place_on_gpus();
+  void place_on_cpu();
+  bool wants_gpu_for(double share) const;
+  bool is_worth_following(const GpuPlan& plan);
+  void follow(const GpuModule& cuda, GpuPlan plan);
+  bool plan_for_less();
   bool rescue_weights(std::span<double> weights);
-  void give_up_gpu(const DeviceError& failure);
+  void give_up_gpus(const DeviceError& failure);
 
   Job job_;
-  Device device_;
+  std::size_t problems_;
+  Device device_;  // kCpu once the GPUs are given up
+  GpuOptions gpus_;
   Observer& observer_;
+  double fill_ = 1;                 // see plan_gpus()
+  bool loaded_ = false;             // whether the workspace has made its first pass
+  std::vector<std::size_t> taken_;  // bytes, by GPU
   DeviceUse use_;
-  bool on_gpu_ = false;
   std::unique_ptr<Workspace> workspace_;
 };
-
-// Whether a GPU would finish first, start-up and upload included. It asks nothing of CUDA, and its answer
-// does not depend on earlier jobs, so the same job always runs in the same place.
-bool repays_gpu(const Job& job, std::size_t problems);
 
 std::unique_ptr<Workspace> make_cpu_workspace(const Job& job);
 

@@ -98,6 +98,22 @@ struct FinishTrial : Slot<T> {
     state.trial.objective = state.trial.loss + sums.first / 2;
     state.trial.gradient_squares = sums.second;
     state.trial.weighted_squares = sums.third;
+    state.trial.kept_curvature = 0;
+  }
+};
+
+// A squared loss has no curvature in rows just beyond their margin, so a step runs into them and must be cut
+// short, again and again. Then rows that leave the support keep part of their curvature for a while. That
+// understates what is left to gain, so it ends before the question is put.
+struct KeepCurvature {
+  static constexpr Phase kPhase = kEvaluating;
+  static LGPU_PORTABLE void finish(ProblemState& state) {
+    const ProblemState::Limits& limits = state.limits;
+    const bool cut_short = state.problem.loss != LossKind::kLogistic && state.line.length < 0.3;
+    const double kept = cut_short ? 0.5 : 0.9 * limits.kept_curvature;
+    const bool nearly_done = std::sqrt(state.trial.gradient_squares) <= limits.gradient_goal &&
+                             state.cg.predicted_decrease <= limits.gap * state.trial.objective;
+    state.trial.kept_curvature = kept < 0.02 || nearly_done ? 0 : kept;
   }
 };
 

@@ -86,11 +86,7 @@ class Tron {
   template <class Judge>
   void accept_where(const Judge& accepted) {
     workspace_.receive();
-    enter(kAccepting, [&](std::size_t slot) {
-      const bool accepts = states_[slot].in(kEvaluating) && accepted(slot);
-      states_[slot].kept_curvature = regions_[slot].kept_curvature();
-      return accepts;
-    });
+    enter(kAccepting, [&](std::size_t slot) { return states_[slot].in(kEvaluating) && accepted(slot); });
     workspace_.accept();
   }
 

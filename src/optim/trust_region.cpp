@@ -12,16 +12,18 @@ constexpr int kMostIdleIterations = 8;
 }  // namespace
 
 TrustRegion::TrustRegion(const Job& job, const StopRule& rule, int most_iterations)
-    : rule_(rule),
+    : data_(job.data),
+      rule_(rule),
       most_iterations_(most_iterations),
       single_precision_(job.data->precision == Precision::kSingle),
       strongly_convex_(job.free_column == Job::kNoColumn),
       roundoff_(single_precision_ ? 0x1p-24 : 0x1p-53),
-      // Dense kernels add up a few rows in the values' own type, which can cost several roundoffs more.
-      noise_per_slope_((job.data->is_dense() ? 8 : 2) * roundoff_ * std::sqrt(job.data->sum_of_squares)),
       most_cg_steps_(static_cast<int>(std::clamp<std::size_t>(2 * job.data->columns(), 10, 1000))) {}
 
 void TrustRegion::start(const ProblemState& state) {
+  // Only the first pass makes sure that all of X is packed and its norm known. Dense kernels add up a few
+  // rows in the values' own type, which can cost several roundoffs more.
+  noise_per_slope_ = (data_->is_dense() ? 8 : 2) * roundoff_ * std::sqrt(data_->sum_of_squares);
   first_objective_ = state.trial.objective;
   first_gradient_norm_ = std::sqrt(state.trial.gradient_squares);
   jump(state);
@@ -29,7 +31,6 @@ void TrustRegion::start(const ProblemState& state) {
 
 void TrustRegion::jump(const ProblemState& state) {
   standing_.ending = Ending::kRunning;
-  kept_curvature_ = 0;
   move_to_trial(state);
   decide_ending();
 }
@@ -37,21 +38,21 @@ void TrustRegion::jump(const ProblemState& state) {
 // Once the gradient is small, CG's task is to find out how much is left to gain. A short run can see only the
 // steepest directions, so it must then work harder.
 ProblemState::Limits TrustRegion::next_limits() const {
-  if (gradient_is_small()) {
-    return {.radius = radius_,
-            .forcing = 0.3,
-            .support_rows = standing_.support_rows,
-            .least_steps = 4,
-            .most_steps = most_cg_steps_};
-  }
+  ProblemState::Limits limits{.radius = radius_,
+                              .forcing = 0.3,
+                              .support_rows = standing_.support_rows,
+                              .kept_curvature = kept_curvature_,
+                              .gradient_goal = standing_.gradient_goal,
+                              .gap = rule_.gap,
+                              .least_steps = 4,
+                              .most_steps = most_cg_steps_};
+  if (gradient_is_small()) return limits;
   const double closeness = std::pow(last_decrease_ / standing_.objective, 0.25);
   const double residual = 0.3 * standing_.gradient_goal;
-  return {.radius = radius_,
-          .forcing = std::clamp(closeness, 0.001, 0.5),
-          .residual_squares = residual * residual,
-          .support_rows = standing_.support_rows,
-          .least_steps = 1,
-          .most_steps = most_cg_steps_};
+  limits.forcing = std::clamp(closeness, 0.001, 0.5);
+  limits.residual_squares = residual * residual;
+  limits.least_steps = 1;
+  return limits;
 }
 
 bool TrustRegion::judge_step(const ProblemState& state) {
@@ -87,7 +88,6 @@ bool TrustRegion::judge_trial(const ProblemState& state) {
     standing_.step_length = state.line.length;
     last_decrease_ = predicted;
     move_to_trial(state);
-    update_kept_curvature(state);
   } else {
     ++standing_.rejections;
   }
@@ -112,16 +112,6 @@ void TrustRegion::update_radius(const ProblemState& state, double agreement) {
   }
 }
 
-// A squared loss has no curvature in rows just beyond their margin, so a step runs into them and must be cut
-// short, again and again. Then rows that leave the support keep part of their curvature for a while. That
-// understates what is left to gain, so it ends before the question is put.
-void TrustRegion::update_kept_curvature(const ProblemState& state) {
-  const bool cut_short = state.problem.loss != LossKind::kLogistic && state.line.length < 0.3;
-  kept_curvature_ = cut_short ? 0.5 : 0.9 * kept_curvature_;
-  const bool nearly_done = gradient_is_small() && last_decrease_ <= rule_.gap * standing_.objective;
-  if (kept_curvature_ < 0.02 || nearly_done) kept_curvature_ = 0;
-}
-
 // The gradient's noise is what rounding X, w and the labels can do to it: directly, through the slopes u,
 // |dX'u| <= roundoff |X| |u|; and through the scores, whose errors are taken to be independent.
 void TrustRegion::move_to_trial(const ProblemState& state) {
@@ -139,6 +129,7 @@ void TrustRegion::move_to_trial(const ProblemState& state) {
   standing_.objective = trial.objective;
   standing_.gradient_norm = std::sqrt(trial.gradient_squares);
   standing_.support_rows = trial.support_rows;
+  kept_curvature_ = trial.kept_curvature;
 }
 
 void TrustRegion::decide_ending() {

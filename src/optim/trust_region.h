@@ -52,7 +52,6 @@ class TrustRegion {
   // The trial point did not come from a step, and will be accepted.
   void jump(const ProblemState& state);
 
-  double kept_curvature() const { return kept_curvature_; }
   ProblemState::Limits next_limits() const;
   // Whether the step that CG found is worth trying. If not, the problem has ended.
   bool judge_step(const ProblemState& state);
@@ -61,23 +60,23 @@ class TrustRegion {
 
  private:
   void update_radius(const ProblemState& state, double agreement);
-  void update_kept_curvature(const ProblemState& state);
   void move_to_trial(const ProblemState& state);
   void decide_ending();
   bool gradient_is_small() const { return standing_.gradient_norm <= standing_.gradient_goal; }
 
+  const Dataset* data_;
   StopRule rule_;
   int most_iterations_;
   bool single_precision_;
   bool strongly_convex_;
   double roundoff_;
-  double noise_per_slope_;
   int most_cg_steps_;
 
   Standing standing_;
   double radius_ = std::numeric_limits<double>::infinity();
   double first_objective_ = 0;
   double first_gradient_norm_ = 0;
+  double noise_per_slope_ = 0;
   double gradient_noise_ = 0;
   double last_decrease_ = std::numeric_limits<double>::infinity();  // as predicted
   double least_gradient_norm_ = std::numeric_limits<double>::infinity();

@@ -10,9 +10,12 @@ namespace lgpu {
 // problem has an accepted point and a separate trial point. Each move serves the problems in one Phase.
 class Workspace {
  public:
+  static constexpr std::size_t kVectors = 9;  // of one weight a column, for each problem
+
   virtual ~Workspace() = default;
 
-  // The host's copy of the states: send() makes changes to it count, and receive() brings it up to date.
+  // The host's copy of the states: send() makes changes to it count. receive() must follow find_step() and
+  // each try_ move, and brings it up to date. It does not wait for what the executor does ahead of a verdict.
   virtual std::span<ProblemState> states() = 0;
   virtual void send() = 0;
   virtual void receive() = 0;

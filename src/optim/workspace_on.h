@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "backend/executor.h"
@@ -17,24 +18,26 @@ class WorkspaceOn final : public Workspace {
   using T = typename E::Real;
 
  public:
-  explicit WorkspaceOn(const Job& job)
-      : executor_(job),
+  // `arguments` follow the job in the executor's constructor.
+  template <class... Arguments>
+  explicit WorkspaceOn(const Job& job, Arguments&&... arguments)
+      : executor_(job, std::forward<Arguments>(arguments)...),
         columns_(job.data->columns()),
         batch_size_(job.width * job.vector_stride()),
         host_states_(job.width),
         state_memory_(executor_.template allocate<ProblemState>(job.width)),
-        vector_memory_(executor_.template allocate<T>(kVectors * batch_size_)),
+        vector_memory_(executor_.template allocate<T>(Workspace::kVectors * batch_size_)),
         states_(state_memory_.data()),
         v_{job.vector_stride(), job.free_column, vector(0), vector(1), vector(2), vector(3),
            vector(4),           vector(5),       vector(6), vector(7), vector(8)} {}
 
   std::span<ProblemState> states() override { return host_states_; }
   void send() override { executor_.upload(states_, host_states_.data(), host_states_.size()); }
-  void receive() override { executor_.download(host_states_.data(), states_, host_states_.size()); }
+  void receive() override { executor_.finish_downloads(); }
 
   void try_zero() override {
     sweep<steps::ClearTrial<T>>();
-    evaluate(/*at_zero=*/true);
+    evaluate(Trial::kZero);
   }
 
   void try_weights(std::span<const double> weights) override {
@@ -43,21 +46,23 @@ class WorkspaceOn final : public Workspace {
       std::copy_n(weights.data() + slot * columns_, columns_, staged.data() + slot * v_.stride);
     }
     executor_.upload(v_.trial_w, staged.data(), batch_size_);
-    evaluate(/*at_zero=*/false);
+    evaluate(Trial::kJump);
   }
 
   void try_pruned() override {
     sweep<steps::PruneTrial<T>>();
-    evaluate(/*at_zero=*/false);
+    evaluate(Trial::kJump);
   }
 
   void find_step() override {
     executor_.prepare_curvature(states_, v_.diagonal);
     executor_.template update<steps::EnterCg>(states_);
-    if constexpr (E::kCanFactor) {
-      if (executor_.factors()) return conjugate_gradients<true>();
+    if (executor_.factors()) {
+      conjugate_gradients<true>();
+    } else {
+      conjugate_gradients<false>();
     }
-    conjugate_gradients<false>();
+    post_states();
   }
 
   void try_step(int refinements) override {
@@ -68,7 +73,7 @@ class WorkspaceOn final : public Workspace {
       executor_.template update<steps::RefineLength>(states_);
     }
     sweep<steps::MoveTrial<T>>();
-    evaluate(/*at_zero=*/false);
+    evaluate(Trial::kStep);
   }
 
   void accept() override {
@@ -78,14 +83,14 @@ class WorkspaceOn final : public Workspace {
 
   void read_weights(std::span<double> weights) override {
     Buffer<T> staged(batch_size_);
-    executor_.download(staged.data(), v_.w, batch_size_);
+    download(executor_, staged.data(), v_.w, batch_size_);
     for (std::size_t slot = 0; slot < host_states_.size(); ++slot) {
       std::copy_n(staged.data() + slot * v_.stride, columns_, weights.data() + slot * columns_);
     }
   }
 
  private:
-  static constexpr std::size_t kVectors = 9;
+  enum class Trial { kZero, kStep, kJump };
 
   T* vector(std::size_t number) { return vector_memory_.data() + number * batch_size_; }
 
@@ -94,9 +99,15 @@ class WorkspaceOn final : public Workspace {
     executor_.template sweep<Step>(states_, v_);
   }
 
-  void evaluate(bool at_zero) {
-    executor_.evaluate(states_, v_.trial_w, at_zero, v_.trial_g);
+  void post_states() { executor_.start_download(host_states_.data(), states_, host_states_.size()); }
+
+  // The states leave before the executor looks ahead, so the host's verdict and that work overlap.
+  void evaluate(Trial trial) {
+    executor_.evaluate(states_, v_.trial_w, trial == Trial::kZero, v_.trial_g);
     sweep<steps::FinishTrial<T>>();
+    if (trial == Trial::kStep) executor_.template update<steps::KeepCurvature>(states_);
+    post_states();
+    executor_.look_ahead(states_);
   }
 
   // Preconditioned CG on H s = -g, cut off at the trust region's boundary (Steihaug). The host learns only

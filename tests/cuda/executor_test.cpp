@@ -3,8 +3,10 @@
 #include <catch2/catch.hpp>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
+#include "backend/split_executor.h"
 #include "cuda/cuda_executor.h"
 #include "executor_check.h"
 #include "support/matrices.h"
@@ -17,11 +19,11 @@ namespace lgpu::test {
 using gpu::CudaExecutor;
 
 void check_executor(const Dataset& data, std::size_t width, gpu::Granularity granularity, int first_loss) {
-  CAPTURE(data.rows, data.columns(), data.is_dense(), data.precision, width, first_loss);
+  CAPTURE(data.rows, data.columns(), data.is_dense(), data.precision, width, first_loss, granularity.factors);
   if (data.precision == Precision::kSingle) {
-    OperationCheck<CudaExecutor<float>>(data, width, 2, first_loss, granularity).run();
+    OperationCheck<CudaExecutor<float>>(data, width, 2, first_loss, GpuGrant{}, granularity).run();
   } else {
-    OperationCheck<CudaExecutor<double>>(data, width, 2, first_loss, granularity).run();
+    OperationCheck<CudaExecutor<double>>(data, width, 2, first_loss, GpuGrant{}, granularity).run();
   }
 }
 
@@ -30,7 +32,10 @@ namespace {
 constexpr Precision kPrecisions[] = {Precision::kSingle, Precision::kDouble};
 
 void check_whole(const Dataset& data, std::size_t width, int first_loss = 0) {
-  check_executor(data, width, gpu::default_granularity(data), first_loss);
+  gpu::Granularity granularity = gpu::choose_granularity({.data = &data, .labels = {}, .width = width}, {});
+  do {
+    check_executor(data, width, granularity, first_loss);
+  } while (std::exchange(granularity.factors, false));
 }
 
 TEST_CASE("executor: every loss, alone and in a batch") {
@@ -38,7 +43,7 @@ TEST_CASE("executor: every loss, alone and in a batch") {
   if (device.missing()) return;
   const bool dense = GENERATE(true, false);
   for (const Precision precision : kPrecisions) {
-    const Dataset data = random_dataset({597, 43, 0.4}, dense, precision);
+    const Dataset data = random_dataset({597, 21, 0.4}, dense, precision);
     for (int loss = 0; loss < 3; ++loss) check_whole(data, 1, loss);
     check_whole(data, 5);
   }
@@ -61,15 +66,18 @@ TEST_CASE("executor: several blocks, and scratch for only a few rows") {
   for (const Precision precision : kPrecisions) {
     const Dataset data = random_dataset({2501, 19, 0.5}, dense, precision, 7);
     const std::size_t block_values = data.entries / 2;
-    REQUIRE(gpu::cut_blocks(data, block_values).size() >= 3);
-    for (const std::size_t width : {1, 3}) check_executor(data, width, {block_values, 250});
+    REQUIRE(gpu::Layout({.data = &data, .labels = {}}, {block_values, 250}).blocks.size() >= 3);
+    for (const std::size_t width : {1, 3}) {
+      for (const bool factors : {false, true}) check_executor(data, width, {block_values, 250, factors});
+    }
   }
 }
 
 TEST_CASE("executor: long vectors and wide batches") {
   const TestDevice device;
   if (device.missing()) return;
-  check_whole(random_dataset({140'001, 2, 0.9}, true, Precision::kDouble), 2);  // more rows than lanes
+  // More rows than lanes.
+  check_executor(random_dataset({140'001, 2, 0.9}, true, Precision::kDouble), 2, {1 << 22, 1 << 22});
   check_whole(random_dataset({50, 7, 0.5}, false, Precision::kDouble), 300);
 }
 
@@ -82,9 +90,28 @@ TEST_CASE("executor: empty and thin shapes") {
     for (const Precision precision : kPrecisions) {
       // With a block for each shard, the last shape has blocks without entries between others.
       const Dataset data = random_dataset(shape, dense, precision, 6);
-      for (const std::size_t width : {1, 2}) check_executor(data, width, {1, 1 << 10});
+      for (const std::size_t width : {1, 2})
+        check_executor(data, width, {1, 1 << 10, width == 2 && data.columns() > 0});
     }
   }
+}
+
+TEST_CASE("executor: the CPU and GPUs together") {
+  const TestDevice device;
+  if (device.missing()) return;
+  const bool dense = GENERATE(true, false);
+  const std::size_t columns = GENERATE(9, 150);
+  const Split split = GENERATE(Split{{0, 2, 3, 5}, {{1, 4}}}, Split{{1, 4}, {{0, 2, 3, 5}}},
+                               Split{{0, 3}, {{1, 4}, {2, 5}}}, Split{{}, {{0, 2, 4}, {1, 3, 5}}});
+  CAPTURE(dense, columns, split.local.size());
+  const auto make_remote = [](std::size_t, const Job& part, bool may_factor) {
+    return gpu::make_cuda_remote(part, {.resident = false, .may_factor = may_factor});
+  };
+  const Dataset data = random_dataset({597, columns, 0.3}, dense, Precision::kSingle, 6);
+  REQUIRE(data.shards.size() == 6);
+  for (const std::size_t width : {1, 5})
+    OperationCheck<SplitExecutor<float>>(data, width, 2, 0, split, MakeRemote(make_remote))
+        .run(Diagonal::kSplit);
 }
 
 // TRON allows the gradient two roundings, and X has had one. Equal terms are the worst case: their errors all
@@ -104,7 +131,7 @@ TEST_CASE("executor: the gradient in float is rounded only once") {
   const Dataset data = pack_as(rows, GENERATE(true, false), Precision::kSingle, 4);
   const std::vector<double> labels(kRows);
   const Job job{.data = &data, .labels = labels, .width = GENERATE(1U, 3U)};
-  CudaExecutor<float> executor(job, {data.entries / 2, 1 << 10});
+  CudaExecutor<float> executor(job, {}, {data.entries / 2, 1 << 20});
   std::vector<ProblemState> host(job.width);
   for (std::size_t slot = 0; slot < job.width; ++slot) {
     // The slope at 0 is -2 times the cost.
@@ -117,7 +144,7 @@ TEST_CASE("executor: the gradient in float is rounded only once") {
   const auto out = executor.allocate<float>(gradient.size());
   executor.upload(states.data(), host.data(), job.width);
   executor.evaluate(states.data(), in.data(), false, out.data());
-  executor.download(gradient.data(), out.data(), gradient.size());
+  download(executor, gradient.data(), out.data(), gradient.size());
   for (std::size_t slot = 0; slot < job.width; ++slot) {
     for (std::size_t j = 0; j < kColumns; ++j) {
       const double exact = -2.0 * value(slot) * value(j) * kRows;
@@ -139,7 +166,7 @@ TEST_CASE("executor: copies longer than the pinned memory arrive whole") {
   const auto array = executor.allocate<double>(host.size());
   executor.upload(array.data(), host.data(), host.size());
   std::fill(host.begin(), host.end(), 0);
-  executor.download(host.data(), array.data(), host.size());
+  download(executor, host.data(), array.data(), host.size());
   CHECK((host == expected));
 }
 

@@ -1,17 +1,15 @@
-// What only the simulated device can show: traffic, memory, and what happens when a GPU fails.
+// What only the simulated device can show: where jobs go, their memory, and what happens when a GPU fails.
 
 #include "optim/placement.h"
 
 #include <cuda_runtime_api.h>
 
 #include <catch2/catch.hpp>
-#include <numeric>
 
-#include "executor_check.h"
-#include "optim/gpu_module.h"
+#include "backend/job_part.h"
+#include "optim/gpu_plan.h"
 #include "simulator/simulator.h"
-#include "support/matrices.h"
-#include "support/reference.h"
+#include "task.h"
 #include "test_device.h"
 
 namespace lgpu::test {
@@ -20,56 +18,26 @@ namespace {
 using Catch::Contains;
 using simulator::Failure;
 
-// So many problems repay a GPU's start-up, if each is large enough to repay its launches.
-constexpr std::size_t kManyProblems = 1'000'000;
+const Shape kTiny{.rows = 40, .columns = 3, .classes = 3};
 
-// One-vs-rest logistic regression, for a Placement.
-struct Task {
-  Task(const Shape& shape, bool dense, Precision precision = Precision::kSingle)
-      : table(make_table(shape)),
-        data(pack_as(table, dense, precision, 2)),
-        job{.data = &data, .labels = table.labels, .width = static_cast<std::size_t>(shape.classes)},
-        weights(job.width * data.columns()) {
-    for (int label = 1; label <= shape.classes; ++label) {
-      batch.entries.push_back(
-          {{.positive_label = static_cast<double>(label)}, {.gradient = 1e-3, .gap = 1e-3}});
-    }
+// As few calls as show every kind: dense from two threads, sparse, and dense on two GPUs.
+struct SmallTask : Task {
+  explicit SmallTask(int variant)
+      : Task({.rows = 40, .columns = 3, .classes = 0},
+             {variant != 1, 2, Precision::kSingle, variant == 0 ? 2 : 1}, Solver::kSquaredRegression) {
+    if (variant == 2) options.gpus.numbers = {0, 1};
+    options.gpus.always_repays = true;
+    set_cost(0.001);
+    batch.refinements = 1;
+    batch.entries[0].rule = {.gradient = 0.01, .gap = 0.005};
   }
-
-  std::vector<Standing> solve(Device device) {
-    transcript.warnings.clear();
-    std::fill(weights.begin(), weights.end(), 0);
-    return Placement(job, kManyProblems, device, {}, transcript).solve(batch, weights, /*warm=*/false);
-  }
-
-  void certify_weights() const {
-    std::vector<int> labels(job.width);
-    std::iota(labels.begin(), labels.end(), 1);
-    std::vector<double> unpacked(job.width * table.columns());
-    for (std::size_t slot = 0; slot < job.width; ++slot) {
-      data.map.unpack_weights(&weights[slot * data.columns()], &unpacked[slot], job.width, 1);
-    }
-    const ModelShape shape{.classes = static_cast<int>(job.width),
-                           .features = static_cast<int>(table.columns())};
-    CHECK(certify(table, {shape, labels.data(), unpacked.data()}, options_for(Solver::kLogistic))
-              .gradient_ratio <= 1);
-  }
-
-  Table table;
-  Dataset data;
-  Job job;
-  Batch batch;
-  std::vector<double> weights;
-  Transcript transcript;
 };
 
-const Shape kTiny{.rows = 40, .columns = 5, .classes = 3};
-const Shape kWorthwhile{.rows = 500, .columns = 130, .classes = 3};
-
 // The calls of a solve, once the self-check is behind it.
-std::size_t count_calls(Task& task, Device device) {
+std::size_t count_calls(Task& task, Device device, const simulator::Settings& settings = {}) {
+  simulator::reset(settings);
   task.solve(device);
-  simulator::reset();
+  simulator::reset(settings);
   task.solve(device);
   return simulator::counters().calls;
 }
@@ -79,75 +47,153 @@ void expect_clean_device() {
   REQUIRE(simulator::live_objects() == 0);
 }
 
-TEST_CASE("placement: X crosses once, and a solve moves only scalars") {
+TEST_CASE("placement: shards are dealt evenly, each once") {
+  using Hands = std::vector<std::vector<std::size_t>>;
+  CHECK(deal_shards(std::vector<std::size_t>{2, 6}) == Hands{{1, 5}, {0, 2, 3, 4, 6, 7}});
+  CHECK(deal_shards(std::vector<std::size_t>{0, 2, 2, 0}) == Hands{{}, {0, 2}, {1, 3}, {}});
+}
+
+TEST_CASE("placement: the memory estimate is never low, and high by less than half") {
   const TestDevice device;
-  const bool dense = GENERATE(true, false);
-  Task task({.rows = 3000, .columns = dense ? 40U : 9000U, .per_row = dense ? 0U : 40U, .classes = 3}, dense);
+  simulator::reset({.transposing_bytes = 16});
+  const Shape shape = GENERATE(Shape{.rows = 30'000, .columns = 9}, Shape{.rows = 3000, .columns = 200},
+                               Shape{.rows = 30'000, .columns = 30, .per_row = 8},
+                               Shape{.rows = 30'000, .columns = 400'000, .per_row = 30});
+  const auto [precision, width] =
+      GENERATE(std::pair(Precision::kSingle, 3), std::pair(Precision::kDouble, 1));
+  CAPTURE(shape.columns, precision);
+  Task task(Shape{shape.rows, shape.columns, shape.per_row, width == 1 ? 0 : width},
+            {shape.per_row == 0, 8, precision},
+            width == 1 ? Solver::kSquaredRegression : Solver::kSquaredHinge);
+  task.options.gpus.block_values = task.job.data->entries / 2;
+  task.batch.most_iterations = 0;
+  const std::size_t estimate =
+      load_gpu_module().needed_bytes(task.job, {.block_values = task.options.gpus.block_values});
   task.solve(Device::kGpu);
-  simulator::reset();
-
-  Placement placement(task.job, 1, Device::kGpu, {}, task.transcript);
-  const std::size_t rows = task.data.rows;
-  const std::size_t x_bytes = dense ? rows * task.data.stride * sizeof(float)
-                                    : task.data.entries * (sizeof(float) + sizeof(int)) + rows * sizeof(int);
-  CHECK(simulator::counters().uploaded_bytes == x_bytes + rows * sizeof(float));
-
-  task.batch.entries.resize(1);  // so that the steps reported are all the steps made
-  std::size_t cg_steps = 0;
-  simulator::Counters first;
-  simulator::Counters last;
-  task.batch.on_move = [&](std::size_t, const Standing& now) {
-    cg_steps += now.cg_steps;
-    (now.iterations == 0 ? first : last) = simulator::counters();
-  };
-  const simulator::Counters before = simulator::counters();
-  for (int batch = 0; batch < 2; ++batch) {
-    cg_steps = 0;
-    const Standing end = placement.solve(task.batch, task.weights, false)[0];
-    REQUIRE(end.rejections == 0);
-    REQUIRE(end.iterations >= 3);
-    const std::size_t states = task.job.width * sizeof(ProblemState);
-    const std::size_t newton_steps = end.iterations;
-    CHECK(last.waits - first.waits <= cg_steps + 2 * newton_steps);
-    CHECK(last.downloaded_bytes - first.downloaded_bytes <=
-          cg_steps * sizeof(std::uint32_t) + 2 * newton_steps * states);
-    CHECK(last.uploaded_bytes - first.uploaded_bytes <= 3 * newton_steps * states);
-  }
-  CHECK(simulator::counters().allocations == before.allocations);
-  CHECK(simulator::counters().uploaded_bytes - before.uploaded_bytes < x_bytes / 4);
+  CHECK(simulator::counters().peak_bytes <= task.use.peak_gpu_bytes);
+  CHECK(task.use.peak_gpu_bytes <= estimate);
+  CHECK(estimate <= task.use.peak_gpu_bytes * 3 / 2);
 }
 
-TEST_CASE("placement: the memory estimate is generous, but by less than twice") {
+TEST_CASE("placement: mix stays within the cap, however large the data") {
   const TestDevice device;
+  constexpr std::size_t kWorkspace = 20'000;
   const bool dense = GENERATE(true, false);
-  const GpuModule& cuda = load_gpu_module();
-  const Task task(
-      {.rows = 100'000, .columns = dense ? 30U : 400'000U, .per_row = dense ? 0U : 30U, .classes = 5}, dense,
-      Precision::kDouble);
-  cuda.make_workspace(task.job);
-  const std::size_t used = simulator::counters().peak_bytes;
-  const std::size_t estimate = cuda.needed_bytes(task.job) - gpu::kLibraryBytes;
-  CHECK(used <= estimate);
-  CHECK(estimate <= 2 * used);
+  const Solver solver = GENERATE(Solver::kLogistic, Solver::kSquaredHinge);
+  Task task(dense ? Shape{.rows = 100'000, .columns = 16, .classes = 3}
+                  : Shape{.rows = 40'000, .columns = 300, .per_row = 60, .classes = 3},
+            {dense, 200}, solver);
+  task.set_cost(0.01);
+  task.options.gpus.library_bytes = kWorkspace;
+  const std::size_t data_bytes =
+      task.job.data->entries * (dense ? sizeof(float) : sizeof(float) + sizeof(int));
+  double share = 1;
+  for (const double times_the_cap : {1.1, 4.0, 20.0, 1000.0}) {
+    CAPTURE(dense, solver, times_the_cap);
+    const auto cap = static_cast<std::size_t>(static_cast<double>(data_bytes) / times_the_cap);
+    task.options.gpus.memory = cap;
+    simulator::reset({.blas_workspace = kWorkspace});
+    task.solve(Device::kMix);
+    task.certify_weights();
+    CHECK(simulator::counters().peak_bytes <= cap);
+    CHECK(task.use.gpu_share < std::exchange(share, task.use.gpu_share));
+    if (times_the_cap <= 4) CHECK(simulator::counters().peak_bytes > cap / 2);
+    if (times_the_cap <= 20) {
+      CHECK(task.use.device == "mix");
+      CHECK(task.transcript.warnings.empty());
+    } else {
+      CHECK(task.use.device == "cpu");
+      REQUIRE(task.transcript.warnings.size() == 1);
+      CHECK_THAT(task.transcript.warnings[0], Contains("--gpu-memory") && Contains("on the CPU"));
+    }
+    CHECK_THROWS_WITH(task.solve(Device::kGpu), Contains("the cap is") && Contains("Raise --gpu-memory"));
+    expect_clean_device();
+  }
 }
 
-TEST_CASE("placement: auto uses a GPU only where it is there, large enough and worth it") {
+TEST_CASE("placement: if a library wants more scratch than was planned for, the GPU takes fewer shards") {
   const TestDevice device;
-  Task task(kWorthwhile, true);
-  const auto uses_gpu = [&](const simulator::Settings& settings, std::size_t problems, Device wanted) {
+  Task task({.rows = 3000, .columns = 200, .per_row = 60, .classes = 3}, {false, 20});
+  task.cap_at_share(0.8);
+  task.solve(Device::kMix);
+  const double usual_share = task.use.gpu_share;
+  simulator::reset({.transposing_bytes = 150});
+  task.solve(Device::kMix);
+  task.certify_weights();
+  CHECK(task.use.gpu_share > 0);
+  CHECK(task.use.gpu_share < usual_share);
+  CHECK(simulator::counters().peak_bytes <= task.options.gpus.memory - task.options.gpus.library_bytes);
+}
+
+TEST_CASE("placement: more values than a library can index are cut into blocks") {
+  const TestDevice device;
+  constexpr std::size_t kLimit = 20'000;
+  const bool dense = GENERATE(true, false);
+  Task task({.rows = 2000, .columns = 130, .per_row = dense ? 0U : 200U, .classes = 3}, {dense, 30});
+  REQUIRE(task.job.data->entries > 4 * kLimit);
+  task.set_cost(0.1);
+  simulator::reset({.most_values = kLimit});
+  CHECK_THROWS_AS(task.solve(Device::kGpu), DeviceError);
+
+  simulator::reset({.most_values = kLimit});
+  task.options.gpus.block_values = kLimit;
+  task.solve(Device::kGpu);
+  task.certify_weights();
+}
+
+TEST_CASE("placement: several GPUs are more shards, and no other GPU is touched") {
+  const TestDevice device;
+  const Shape shape = GENERATE(Shape{.rows = 8000, .columns = 9, .classes = 3},
+                               Shape{.rows = 3000, .columns = 900, .per_row = 30, .classes = 3});
+  Task task(shape, {shape.per_row == 0, 24}, GENERATE(Solver::kLogistic, Solver::kSquaredHinge));
+  task.set_cost(0.1);
+  task.solve(Device::kGpu);
+  const std::size_t whole = task.use.peak_gpu_bytes;
+  task.options.gpus.numbers = {3, 1};
+  simulator::reset({.devices = 4});
+  task.solve(Device::kGpu);
+  task.certify_weights();
+  CHECK((task.use.device == "gpu" && task.use.gpus == 2 && task.use.gpu_share == 1));
+  CHECK(task.use.peak_gpu_bytes < whole * 2 / 3);
+  CHECK(simulator::counters().started_devices == 0b1010);
+
+  task.cap_at_share(0.25);
+  task.solve(Device::kMix);
+  task.certify_weights();
+  CHECK((task.use.device == "mix" && task.use.gpus == 2));
+  CHECK_THROWS_WITH(task.solve(Device::kGpu), Contains("--device mix"));
+
+  task.options.gpus.numbers = {1, 4};
+  CHECK_THROWS_WITH(task.solve(Device::kGpu), Contains("no GPU 4") && Contains("--gpus"));
+}
+
+TEST_CASE("placement: auto uses a GPU where that is worth it, with the CPU if X does not fit") {
+  const TestDevice device;
+  Task task({.rows = 3000, .columns = 130, .classes = 3}, {true, 10});
+  task.set_cost(0.01);
+  const auto chosen = [&](const simulator::Settings& settings, std::size_t problems, Device wanted) {
     simulator::reset(settings);
-    Placement(task.job, problems, wanted, {}, task.transcript).solve(task.batch, task.weights, false);
+    task.solve(wanted, problems);
     task.certify_weights();
-    return simulator::counters().uploads > 0;
+    CHECK(task.transcript.warnings.empty());
+    CHECK((simulator::counters().uploads > 0) == (task.use.device != "cpu"));
+    return task.use.device;
   };
-  CHECK(uses_gpu({}, kManyProblems, Device::kAuto));
-  CHECK(!uses_gpu({.devices = 0}, kManyProblems, Device::kAuto));
-  CHECK(!uses_gpu({.capacity = 100'000}, kManyProblems, Device::kAuto));
-  CHECK(!uses_gpu({}, kManyProblems, Device::kCpu));
+  const std::size_t half =
+      2 * task.options.gpus.library_bytes + task.job.data->entries * sizeof(float) * 3 / 4;
+  CHECK(chosen({}, kManyProblems, Device::kAuto) == "gpu");
+  CHECK(chosen({}, 3, Device::kMix) == "gpu");
+  CHECK(chosen({.capacity = half}, kManyProblems, Device::kAuto) == "mix");
+  CHECK(chosen({}, kManyProblems, Device::kCpu) == "cpu");
   CHECK(simulator::counters().calls == 0);
-  CHECK(!uses_gpu({}, 3, Device::kAuto));
+  CHECK(chosen({}, 3, Device::kAuto) == "cpu");
   CHECK(simulator::counters().calls == 0);
-  CHECK(task.transcript.warnings.empty());
+
+  // Enough to repay the GPU for all rows, but not for half of them.
+  std::size_t problems = 1;
+  while (!repays_gpu(task.job, problems)) problems += 1 + problems / 20;
+  CHECK(chosen({}, problems, Device::kAuto) == "gpu");
+  CHECK(chosen({.capacity = half}, problems, Device::kAuto) == "cpu");
 }
 
 TEST_CASE("placement: the rule behind auto") {
@@ -168,82 +214,100 @@ TEST_CASE("placement: the rule behind auto") {
 
 TEST_CASE("placement: errors name their cause and a remedy") {
   const TestDevice device;
-  Task task(kWorthwhile, GENERATE(true, false));
-  const auto expect = [&](const simulator::Settings& settings, const char* cause, const char* remedy,
-                          bool auto_warns) {
+  Task task({.rows = 500, .columns = 130, .classes = 3}, {GENERATE(true, false)});
+  task.options.gpus.always_repays = true;
+  const auto expect = [&](const simulator::Settings& settings, const char* cause, const char* remedy) {
     simulator::reset(settings);
     // A GPU is checked only before its first job, and no other case uses this one.
     if (settings.wrong_products) cudaSetDevice(settings.devices - 1);
-    CHECK_THROWS_WITH(task.solve(Device::kGpu),
-                      Contains(cause) && Contains(remedy) && Contains("--device cpu"));
+    for (const Device insisting : {Device::kGpu, Device::kMix})
+      CHECK_THROWS_WITH(task.solve(insisting),
+                        Contains(cause) && Contains(remedy) && Contains("--device cpu"));
     task.solve(Device::kAuto);
     task.certify_weights();
-    REQUIRE(task.transcript.warnings.size() == (auto_warns ? 1 : 0));
-    if (auto_warns) CHECK_THAT(task.transcript.warnings[0], Contains(cause) && Contains("on the CPU"));
+    REQUIRE(task.transcript.warnings.size() == 1);
+    CHECK_THAT(task.transcript.warnings[0], Contains(cause) && Contains("on the CPU"));
     expect_clean_device();
   };
-  expect({.devices = 0}, "sees no GPU", "CUDA_VISIBLE_DEVICES", false);
-  expect({.old_driver = true}, "driver version is insufficient", "newer NVIDIA driver", true);
-  expect({.capacity = 200'000}, "out of memory", "Free some of the GPU's memory", false);
-  expect({.devices = 4, .wrong_products = true}, "self-check", "nvidia-smi", true);
+  expect({.devices = 0}, "sees no GPU", "CUDA_VISIBLE_DEVICES");
+  expect({.old_driver = true}, "driver version is insufficient", "newer NVIDIA driver");
+  expect({.capacity = 200'000}, "out of memory", "Free some of the GPU's memory");
+  expect({.devices = 8, .wrong_products = true}, "self-check", "nvidia-smi");
+  // The library takes what was free when the job was planned.
+  task.options.gpus.library_bytes = 0;
+  if (task.storage.dense) {
+    expect({.capacity = 100'000'000, .blas_workspace = 99'800'000}, "cudaMalloc (out of memory)",
+           "Free some");
+  }
 }
 
-TEST_CASE("placement: a failure of any one call is an error or harmless, and leaks nothing") {
+TEST_CASE(
+    "placement: a failure of any one call is an error or harmless with gpu and mix, and leaks nothing") {
   const TestDevice device;
-  Task task(kTiny, GENERATE(true, false));
-  task.batch.most_iterations = 1;
-  const std::size_t calls = count_calls(task, Device::kGpu);
+  SmallTask task(GENERATE(0, 1, 2));
+  const simulator::Settings settings{.devices = 2};
+  const bool split = !task.options.gpus.numbers.empty();
+  const Device wanted = split ? Device::kMix : Device::kGpu;
+  const std::size_t calls = count_calls(task, wanted, settings);
   const std::vector<double> expected = task.weights;
   std::size_t dropped = 0;
   for (std::size_t call = 0; call < calls; ++call) {
     CAPTURE(call);
-    simulator::reset();
+    simulator::reset(settings);
     simulator::fail_call(call, Failure::kPassing);
     try {
-      task.solve(Device::kGpu);
+      task.solve(wanted);
       REQUIRE(task.weights == expected);
       if (simulator::counters().failed_releases == 0) ++dropped;
     } catch (const DeviceError& error) {
-      REQUIRE_THAT(error.what(), Contains("the GPU failed in"));
+      REQUIRE_THAT(error.what(), Contains("the GPU failed in") && Contains("--device cpu"));
       REQUIRE(dropped == 0);
     }
     expect_clean_device();
   }
-  CHECK(dropped == 2);  // destructors ask for the current device, and wait for the stream
+  // For each GPU, destructors set the device and wait for its own stream and for each lane's.
+  CHECK(dropped == (split ? 2U : 1U) * (2 + task.job.threads));
 }
 
-TEST_CASE("placement: auto finishes on the CPU, wherever the GPU fails") {
+TEST_CASE("placement: a failure of any one call leaves auto a certified model from the CPU") {
   const TestDevice device;
-  Task task(kWorthwhile, GENERATE(true, false));
-  const Failure failure = GENERATE(Failure::kPassing, Failure::kFatal);
-  const std::size_t calls = count_calls(task, Device::kAuto);
-  for (std::size_t call = 0; call < calls * 9 / 10; call += 3 + call / 2) {
+  SmallTask task(GENERATE(0, 1, 2));
+  const simulator::Settings settings{.devices = 2};
+  const std::size_t calls = count_calls(task, Device::kAuto, settings);
+  bool in_destructors = false;
+  for (std::size_t call = 0; call < calls; ++call) {
     CAPTURE(call);
-    simulator::reset();
-    simulator::fail_call(call, failure);
+    simulator::reset(settings);
+    simulator::fail_call(call, call % 2 == 0 ? Failure::kPassing : Failure::kFatal);
     task.solve(Device::kAuto);
     task.certify_weights();
-    CHECK(task.transcript.warnings.size() == 1);
+    in_destructors |= task.use.device != "cpu";
+    REQUIRE(task.transcript.warnings.size() == (in_destructors ? 0 : 1));
+    REQUIRE((!in_destructors || call > calls / 2));
     expect_clean_device();
   }
 }
 
 TEST_CASE("placement: auto goes on from the last accepted weights if it can read them") {
   const TestDevice device;
-  Task task(kWorthwhile, true);
+  Task task({.rows = 1000, .columns = 130, .classes = 3}, {true, 10});
   const Failure failure = GENERATE(Failure::kPassing, Failure::kFatal);
+  const bool mix = GENERATE(false, true);  // whose weights are with the host
+  if (mix) task.cap_at_share(0.6);
+  task.options.gpus.always_repays = true;
   std::vector<double> objectives;
   task.batch.on_move = [&](std::size_t slot, const Standing& now) {
     if (slot != 0) return;
     objectives.push_back(now.objective);
     if (objectives.size() == 3) simulator::fail_call(0, failure);
   };
-  Placement placement(task.job, kManyProblems, Device::kAuto, {}, task.transcript);
+  Placement placement(task.job, kManyProblems, Device::kAuto, task.options.gpus, task.transcript);
+  REQUIRE(placement.use().device == (mix ? "mix" : "gpu"));
   placement.solve(task.batch, task.weights, false);
   task.certify_weights();
   REQUIRE(objectives.size() > 3);
   REQUIRE(objectives[2] < 0.9 * objectives[0]);
-  CHECK(objectives[3] == Approx(objectives[failure == Failure::kPassing ? 2 : 0]));
+  CHECK(objectives[3] == Approx(objectives[failure == Failure::kPassing || mix ? 2 : 0]));
 
   // Later batches stay on the CPU.
   expect_clean_device();
@@ -259,7 +323,7 @@ TEST_CASE("placement: a job stays on its GPU, and leaves the caller's current") 
     cudaGetDevice(&number);
     return number;
   };
-  Task task(kTiny, GENERATE(true, false));
+  Task task(kTiny, {GENERATE(true, false)});
   task.batch.on_move = [&](std::size_t, const Standing&) { CHECK(current() == 2); };
   cudaSetDevice(1);
   {
@@ -269,26 +333,29 @@ TEST_CASE("placement: a job stays on its GPU, and leaves the caller's current") 
   }
   task.certify_weights();
   CHECK(current() == 2);
+  CHECK(simulator::counters().started_devices == 0b110);
 }
 
 TEST_CASE("placement: cancelling leaves nothing on the GPU") {
   const TestDevice device;
-  Task task(kTiny, false);
+  Task task(kTiny, {false});
   task.batch.on_move = [](std::size_t, const Standing&) { throw std::runtime_error("cancelled"); };
   CHECK_THROWS_WITH(task.solve(Device::kGpu), "cancelled");
 }
 
-TEST_CASE("executor: batches go through SpMM where that is repeatable") {
-  const TestDevice device;
-  const Dataset data =
-      random_dataset({597, 43, 0.2}, false, GENERATE(Precision::kSingle, Precision::kDouble), 3);
-  const auto calls_with = [&](int version) {
-    simulator::reset({.cusparse_version = version});
-    check_executor(data, 5, {data.entries / 2, 0});
-    expect_clean_device();
-    return simulator::counters().calls;
-  };
-  CHECK(calls_with(12700) < calls_with(12603));
+TEST_CASE("placement: sizes and lists of GPUs, as users type them") {
+  constexpr std::size_t kMebi = 1 << 20;
+  for (const char* size :
+       {"1.5G", "1.5g", "1536M", " 1536 MB ", "1.5GiB", "1572864k", "1610612736", "1.610612736e9B"})
+    CHECK(parse_gpu_memory(size) == 1536 * kMebi);
+  CHECK(parse_gpu_memory("0") == 0);
+  CHECK(parse_gpu_memory("1e30T") == GpuOptions::kNoCap);
+  for (const char* size : {"", "G", "-1G", "1,5G", "8 gigs", "50%", "nan", "inf", "1GG"})
+    CHECK_THROWS_WITH(parse_gpu_memory(size), Contains("not a size of memory"));
+  CHECK(parse_gpu_numbers("2, 0,11") == std::vector{2, 0, 11});
+  for (const char* list : {"", "0,", ",0", "-1", "0 1", "all", "0.5", "99999999999"})
+    CHECK_THROWS_WITH(parse_gpu_numbers(list), Contains("not a list of GPUs"));
+  CHECK_THROWS_WITH(parse_gpu_numbers("0,1,0"), Contains("named twice"));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "linear/objectives.h"
 #include "linear/train.h"
 #include "support/reference.h"
+#include "task.h"
 #include "test_device.h"
 
 namespace lgpu::test {
@@ -118,6 +119,70 @@ TEST_CASE("training: data without features, and with one row") {
   check_training(table, gpu_options(kLogistic));
   Table one_row = make_table({.rows = 1, .classes = 0});
   check_training(one_row, gpu_options(kSquaredRegression));
+}
+
+TEST_CASE("training: rejected steps leave no trace of what was computed ahead") {
+  const TestDevice device;
+  if (device.missing()) return;
+  const bool dense = GENERATE(true, false);
+  Task task(dense
+                ? Shape{.rows = 130, .columns = 20, .classes = 3, .spread = 30, .noise = 0.1}
+                : Shape{.rows = 300, .columns = 3000, .per_row = 20, .classes = 3, .spread = 5, .noise = 0.1},
+            {dense, 2, Precision::kDouble}, kSquaredHinge);
+  task.set_cost(dense ? 30 : 1);
+  task.batch.refinements = 0;  // which would cut a bad step short instead
+  int rejections = 0;
+  for (const Standing& end : task.solve(Device::kGpu)) {
+    CHECK(end.ending == Ending::kConverged);
+    rejections += end.rejections;
+  }
+  CHECK(rejections > 0);
+  task.certify_weights();
+}
+
+// Each group of one-hot columns adds up to the same column of ones, so only the penalty keeps the Hessian
+// from being singular, and here it is smaller than the rounding of float.
+TEST_CASE("training: a nearly singular Hessian still preconditions") {
+  const TestDevice device;
+  if (device.missing()) return;
+  Table table;
+  std::mt19937 random(3);
+  for (std::size_t row = 0; row < 3000; ++row) {
+    std::size_t sum = random() % 3;
+    for (std::size_t group = 0; group < 6; ++group) {
+      const std::size_t level = random() % 3;
+      table.add(3 * group + level, 0.7);
+      sum += level;
+    }
+    table.end_row(sum < 6 ? 1 : sum < 8 ? 2 : 3);
+  }
+  Task task(table, {GENERATE(true, false)});
+  task.set_cost(1e6);
+  int cg_steps = 0;
+  task.batch.on_move = [&](std::size_t, const Standing& now) { cg_steps = std::max(cg_steps, now.cg_steps); };
+  for (const Standing& end : task.solve(Device::kGpu)) CHECK(end.ending == Ending::kConverged);
+  CHECK(cg_steps <= 5);
+  task.certify_weights();
+}
+
+TEST_CASE("training: the CPU takes what does not fit the cap") {
+  const TestDevice device;
+  if (device.missing()) return;
+  const Solver solver = GENERATE(kLogistic, kSquaredHinge, kSquaredRegression);
+  Shape shape =
+      GENERATE(Shape{.rows = 6000, .columns = 12}, Shape{.rows = 3000, .columns = 2500, .per_row = 40});
+  shape.classes = is_regression(solver) ? 0 : 3;
+  CAPTURE(solver, shape.columns);
+  Task task(shape, {shape.per_row == 0, 12}, solver);
+  task.set_cost(0.1);
+  task.cap_at_share(0.6);
+  task.solve(Device::kMix);
+  CHECK(task.use.device == "mix");
+  CHECK(task.transcript.warnings.empty());
+  task.certify_weights();
+  const std::vector<double> first = task.weights;
+  task.solve(Device::kMix);
+  CHECK((task.weights == first));
 }
 
 TEST_CASE("training: several threads at once get the same bytes") {

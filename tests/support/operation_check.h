@@ -47,6 +47,7 @@ enum class Diagonal {
   kCurrent,
   kCurrentOrOld,  // it may leave one from an earlier point of the same problem
   kSampled,       // likewise, and it comes from a sample of the rows
+  kSplit,         // a sum of such parts, some of them old: those had up to 4/3 of the curvature
 };
 
 // The problems of the batch take turns with the losses, starting with `first_loss`. The second one stops from
@@ -113,9 +114,9 @@ class OperationCheck {
     // Kept curvature carries over from point to point. It changes D, but not the line's derivatives.
     for (const std::size_t stopped : {kNone, std::size_t{1}}) {
       stopped_ = kNone;
-      check_trial();
+      check_trial(/*keep=*/true);
       stopped_ = stopped;
-      accept(/*keep=*/true);
+      accept();
     }
     stopped_ = kNone;
     check_diagonal();
@@ -232,11 +233,11 @@ class OperationCheck {
     executor_.upload(states_.data(), host_.data(), job_.width);
     if (!in.empty()) executor_.upload(in_.data(), in.data(), in.size());
     operation();
-    executor_.download(host_.data(), states_.data(), job_.width);
-    executor_.download(found.data(), out, found.size());
+    download(executor_, host_.data(), states_.data(), job_.width);
+    download(executor_, found.data(), out, found.size());
     CHECK(std::all_of(found.begin(), found.end(), [](T x) { return std::isfinite(x); }));
     for (std::size_t slot = 0; slot < job_.width; ++slot) {
-      CAPTURE(phase, slot, stopped_, host_[slot].kept_curvature);
+      CAPTURE(phase, slot, stopped_, host_[slot].trial.kept_curvature);
       if (slot == stopped_) {
         CHECK(host_[slot].trial.loss == before[slot].trial.loss);
         CHECK(host_[slot].line.slope == before[slot].line.slope);
@@ -286,12 +287,14 @@ class OperationCheck {
   void check_zero() {
     check_evaluate({std::vector<T>(job_.width * stride_), std::vector(job_.width, ByRow(labels_.size()))},
                    true);
+    look_ahead(false);
     for (Expected& each : expected_) each.last_diagonal.clear();
   }
 
-  void check_trial() {
+  void check_trial(bool keep = false) {
     check_evaluate(random_input([&](std::size_t slot, const ByRow& at) { return avoids_kinks(slot, at); }),
                    false);
+    look_ahead(keep);
   }
 
   void check_evaluate(const Input& w, bool zero) {
@@ -309,16 +312,23 @@ class OperationCheck {
     });
   }
 
-  void accept(bool keep = false) {
+  void look_ahead(bool keep) {
     for (std::size_t slot = 0; slot < job_.width; ++slot)
-      host_[slot].kept_curvature = keep ? 0.9 - 0.2 * static_cast<double>(slot % 4) : 0;
+      host_[slot].trial.kept_curvature = keep ? 0.9 - 0.2 * static_cast<double>(slot % 4) : 0;
+    in_phase(
+        kEvaluating, {}, out_.data(), [&] { executor_.look_ahead(states_.data()); },
+        [](std::size_t, const T*) {});
+  }
+
+  void accept() {
     const auto accept_trial = [&] { executor_.accept(states_.data()); };
     in_phase(kAccepting, {}, out_.data(), accept_trial, [&](std::size_t slot, const T*) {
       Expected& now = expected_[slot];
       now.scores = now.trial_scores;
       const auto terms = terms_at(slot, now.scores);
       for (std::size_t i = 0; i < terms.size(); ++i) {
-        now.curvatures[i] = std::max(terms[i].curvature, host_[slot].kept_curvature * now.curvatures[i]);
+        now.curvatures[i] =
+            std::max(terms[i].curvature, host_[slot].trial.kept_curvature * now.curvatures[i]);
       }
     });
   }
@@ -331,12 +341,12 @@ class OperationCheck {
       if (diagonal_kind_ != Diagonal::kCurrent && found == now.last_diagonal) return;
       now.last_diagonal = found;
       const auto term = [&](const Entry& e) { return e.value * e.value * now.curvatures[e.row]; };
-      if (diagonal_kind_ != Diagonal::kSampled)
+      if (diagonal_kind_ < Diagonal::kSampled)
         return expect_column_sums(diagonal, /*weights_cancel=*/false, term);
       double trace = 0, estimate = 0;
       for (const Entry& e : entries_) trace += term(e);
       for (const T element : found) estimate += element;
-      CHECK(estimate == Approx(trace).epsilon(0.3));
+      CHECK(estimate == Approx(trace).epsilon(diagonal_kind_ == Diagonal::kSplit ? 1.0 / 3 : 0.3));
     });
   }
 
@@ -350,9 +360,7 @@ class OperationCheck {
     });
     CHECK(executor_.any(states_.data(), kSolving));
     CHECK(executor_.any(states_.data(), kRefining) == (stopped_ < job_.width));
-    if constexpr (E::kCanFactor) {
-      if (executor_.factors()) check_solve(d.vectors);
-    }
+    if (executor_.factors()) check_solve(d.vectors);
   }
 
   // M is I + X'DX. One from a sample must at least be of its size along the solution.
@@ -362,7 +370,7 @@ class OperationCheck {
       const ByRow& curvatures = expected_[slot].curvatures;
       const ByRow scores = scores_of(x);
       const T* right_side = &b[slot * stride_];
-      if (diagonal_kind_ != Diagonal::kSampled) {
+      if (diagonal_kind_ < Diagonal::kSampled) {
         const auto term = [&](const Entry& e) { return e.value * curvatures[e.row] * scores[e.row]; };
         return expect_column_sums(right_side, /*weights_cancel=*/true, term, x);
       }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "data/pack.h"
+
 namespace lgpu {
 namespace {
 
@@ -9,11 +11,16 @@ constexpr std::size_t kElementsPerThread = 1 << 14;
 // Spaces the workers' sums so that they share no cache line.
 constexpr std::size_t kSumsGap = 2 * kCacheLine / sizeof(cpu::LossSums);
 
+const Job& packed(const Job& job) {
+  if (job.packing != nullptr) job.packing->pack_all();
+  return job;
+}
+
 }  // namespace
 
 template <class T>
 CpuExecutor<T>::CpuExecutor(const Job& job, const cpu::Kernels<T>& kernels)
-    : job_(job),
+    : job_(packed(job)),
       kernels_(kernels),
       runner_(job.data->is_dense() ? cpu::make_dense_runner(job, kernels)
                                    : cpu::make_sparse_runner(job, kernels)),
@@ -89,7 +96,7 @@ void CpuExecutor<T>::accept(ProblemState* states) {
     const T* trial = rows_of(trial_scores_, slot, rows);
     std::copy_n(trial, rows.size(), rows_of(scores_, slot, rows));
     return Sums{kernels_.curvatures(states[slot].problem, rows_.facts().from(rows.first), trial,
-                                    static_cast<T>(states[slot].kept_curvature),
+                                    static_cast<T>(states[slot].trial.kept_curvature),
                                     rows_of(curvatures_, slot, rows), rows.size())};
   };
   add_up(job_.data->rows, accept_rows,

@@ -24,7 +24,6 @@ class CpuExecutor {
   using Real = T;
   template <class U>
   using Array = Buffer<U>;
-  static constexpr bool kCanFactor = true;
 
   explicit CpuExecutor(const Job& job, const cpu::Kernels<T>& kernels = cpu::kernels<T>());
 
@@ -37,12 +36,14 @@ class CpuExecutor {
     std::copy_n(host, count, to);
   }
   template <class U>
-  void download(U* host, const U* from, std::size_t count) {
+  void start_download(U* host, const U* from, std::size_t count) {
     std::copy_n(from, count, host);
   }
+  void finish_downloads() {}
   bool any(const ProblemState* states, Phase phase) { return select(states, phase); }
 
   void evaluate(ProblemState* states, const T* in, bool in_is_zero, T* out);
+  void look_ahead(ProblemState* /*states*/) {}  // these threads are the host
   void accept(ProblemState* states);
   void prepare_curvature(ProblemState* states, T* out);
   void hessian_product(ProblemState* states, const T* in, T* out);

@@ -62,7 +62,7 @@ class Panel {
 // The costs are rough cycles for one problem.
 std::size_t hessian_rows(const Job& job) {
   const Dataset& data = *job.data;
-  if (data.columns() == 0 || data.columns() > kMostColumns) return 0;
+  if (data.columns() == 0 || data.columns() > kMostColumns || !job.has_rows_for_hessian()) return 0;
   const auto n = static_cast<double>(data.columns());
   const auto rows = static_cast<double>(data.rows);
   const auto width = static_cast<double>(job.width);
@@ -157,6 +157,7 @@ void ExplicitHessian<T>::finish(std::size_t slot, std::size_t parts, T* diagonal
   }
   for (std::size_t j = 0; j < size_; ++j) diagonal[j] = static_cast<T>(total[j * stride_ + j]);
   const auto factor = [&](double extra) {
+    for (std::size_t e = 0; e < area_ && job_.row_share != 1; ++e) total[e] /= job_.row_share;
     for (std::size_t j = 0; j < size_; ++j) total[j * stride_ + j] += 1 + extra * total[j * stride_ + j];
     return factor_cholesky(total, size_, stride_);
   };

@@ -29,7 +29,7 @@ class ExplicitHessian {
   // Whether multiply() is as good as a pass over X.
   bool is_exact(std::size_t slot) const { return exact_[slot] != 0; }
   void multiply(std::size_t slot, const T* in, T* out) const;
-  // out = (I + X'DX)^-1 in
+  // out = (I + X'DX / Job::row_share)^-1 in
   void solve(std::size_t slot, const T* in, T* out);
 
  private:

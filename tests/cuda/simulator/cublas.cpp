@@ -8,6 +8,7 @@ using namespace lgpu::simulator;
 
 struct cublasContext : Context {
   cublasMath_t math = CUBLAS_DEFAULT_MATH;
+  void* workspace = nullptr;
 };
 
 namespace {
@@ -38,6 +39,8 @@ struct Operand {
   void check(int batches) const {
     require(rows > 0 && columns > 0, "with an empty matrix, cuBLAS may leave the result unwritten");
     require(ld >= (op == CUBLAS_OP_N ? rows : columns), "a leading dimension is too small");
+    require(static_cast<std::size_t>(rows * columns) <= machine().settings.most_values,
+            "a matrix is too large");
     require(batch_stride >= 0, "a stride is negative");
     machine().require_on_device(
         data, static_cast<std::size_t>((batches - 1) * batch_stride + extent()) * sizeof(T), sizeof(T));
@@ -50,6 +53,7 @@ void multiply(cublasHandle_t handle, const T* alpha, Operand<const T> a, Operand
   require(batches > 0, "the batch is empty");
   require(sizeof(T) == sizeof(double) || machine().live(handle).math == CUBLAS_PEDANTIC_MATH,
           "the environment may turn on TF32");
+  ++machine().counters.products;
   a.check(batches);
   b.check(batches);
   c.check(batches);
@@ -80,12 +84,16 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   return call(__func__, [&] {
     *handle = machine().create<cublasContext>();
     (*handle)->device = Machine::current_device();
+    if (machine().settings.blas_workspace == 0) return;
+    (*handle)->workspace = machine().allocate(machine().settings.blas_workspace);
+    require((*handle)->workspace != nullptr, "no room was left for the workspace");
   });
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
   const auto release = [&] {
     machine().wait_for_everything();
+    if (machine().live(handle).workspace != nullptr) machine().memory.release(handle->workspace);
     machine().destroy(handle);
   };
   return call(__func__, release, CallKind::kRelease);

@@ -3,7 +3,6 @@
 #include <cusparse.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstring>
 #include <numeric>
 
@@ -29,7 +28,8 @@ struct Sparse {
 
   void check_arrays() const {
     require(rows > 0 && columns > 0 && entries > 0, "releases of cuSPARSE differ on empty matrices");
-    require(std::max({rows, columns, entries}) <= INT_MAX, "a size does not fit the index type");
+    require(static_cast<std::size_t>(std::max({rows, columns, entries})) <= machine().settings.most_values,
+            "a size does not fit the index type");
     require(entries <= rows * columns, "there are more entries than cells");
     machine().require_on_device(starts, (rows + 1) * sizeof(int), kAlignment);
     machine().require_on_device(indices, entries * sizeof(int), kAlignment);
@@ -139,6 +139,7 @@ class Product {
 
   void run(void* scratch) const {
     machine().require_on_device(scratch, kProductScratch, kAlignment);
+    ++machine().counters.products;
     const bool prepared = a_->prepared_scratch == scratch;
     const double alpha = alpha_ * machine().product_error();
     machine().enqueue(
@@ -193,7 +194,9 @@ cusparseStatus_t spmm(cusparseHandle_t handle, cusparseOperation_t op_a, cuspars
   });
 }
 
-std::size_t transpose_scratch(const Sparse& matrix) { return matrix.entries * sizeof(int) + kProductScratch; }
+std::size_t transpose_scratch(const Sparse& matrix) {
+  return matrix.entries * machine().settings.transposing_bytes + kProductScratch;
+}
 
 void transpose(const Sparse& from, std::byte* values, int* starts, int* indices) {
   from.check_pattern();

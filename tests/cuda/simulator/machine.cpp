@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include <algorithm>
 #include <cstdint>
 
 namespace lgpu::simulator {
@@ -9,9 +10,24 @@ Machine& Machine::get() {
   return machine;
 }
 
-int& Machine::current_device() {
-  thread_local int device = 0;
+std::optional<int>& Machine::context() {
+  thread_local std::optional<int> device;
   return device;
+}
+
+void Machine::start_device() {
+  context() = current_device();
+  counters.started_devices |= 1U << current_device();
+}
+
+void* Machine::allocate(std::size_t bytes) {
+  start_device();
+  const std::size_t used = memory.used(current_device());
+  void* block = bytes <= settings.capacity - used ? memory.allocate(current_device(), bytes) : nullptr;
+  if (block == nullptr) return nullptr;
+  ++counters.allocations;
+  counters.peak_bytes = std::max(counters.peak_bytes, used + bytes);
+  return block;
 }
 
 bool Machine::injects_failure() {
@@ -76,10 +92,11 @@ void reset(const Settings& settings) {
   machine.wait_for_everything();
   machine.settings = settings;
   machine.counters = {};
+  machine.copy_sizes.clear();
   machine.violations.clear();
   machine.failing_call.reset();
   machine.broken = false;
-  Machine::current_device() = 0;
+  Machine::context().reset();
 }
 
 void fail_call(std::size_t calls_from_now, Failure failure) {
@@ -93,6 +110,20 @@ Counters counters() {
   Machine& machine = Machine::get();
   const std::lock_guard lock(machine.mutex);
   return machine.counters;
+}
+
+std::size_t pending_work() {
+  Machine& machine = Machine::get();
+  const std::lock_guard lock(machine.mutex);
+  std::size_t work = 0;
+  for (const std::shared_ptr<Queue>& queue : machine.queues) work += queue->pending.size();
+  return work;
+}
+
+std::set<std::size_t> copy_sizes() {
+  Machine& machine = Machine::get();
+  const std::lock_guard lock(machine.mutex);
+  return machine.copy_sizes;
 }
 
 std::size_t live_objects() {

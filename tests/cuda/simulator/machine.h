@@ -24,6 +24,7 @@ struct Queue {
   int device = 0;
   std::deque<std::function<void()>> pending;
   std::size_t finished = 0;
+  std::size_t uploads = 0;  // among all its work
 };
 
 // A point in a queue: all the work before it.
@@ -54,7 +55,13 @@ enum class CallKind { kOrdinary, kRelease };
 class Machine {
  public:
   static Machine& get();
-  static int& current_device();  // of this thread
+  // Of this thread. Without a context, the runtime takes device 0.
+  static std::optional<int>& context();
+  static int current_device() { return context().value_or(0); }
+  // Makes sure of the current device's context, as most calls of the runtime do.
+  void start_device();
+  // Null if there is no room.
+  void* allocate(std::size_t bytes);
 
   // Every entry point goes through here, which counts it, fails it if told to, and reports its violations.
   template <class Status, class Body>
@@ -108,6 +115,7 @@ class Machine {
   std::mutex mutex;
   Settings settings;
   Counters counters;
+  std::set<std::size_t> copy_sizes;
   std::vector<std::string> violations;
   std::optional<std::size_t> failing_call;
   Failure failure = Failure::kPassing;

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 #include <utility>
 
 #include "machine.h"
@@ -65,6 +67,22 @@ bool points_to_host_memory(const std::byte* word) {
   return msync(pointer - address % static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE)), 1, MS_ASYNC) == 0;
 }
 
+// A context's handle is an address within this.
+std::array<char, 32> contexts;
+
+int get_context(void** context) {
+  const std::optional<int>& device = Machine::context();
+  *context = device ? &contexts.at(*device) : nullptr;
+  return 0;
+}
+
+int set_context(void* context) {
+  Machine::context().reset();
+  if (context != nullptr)
+    Machine::context() = static_cast<int>(static_cast<char*>(context) - contexts.data());
+  return 0;
+}
+
 }  // namespace
 
 // The loader asks the driver this before it loads the module.
@@ -90,6 +108,24 @@ const char* cudaGetErrorString(cudaError_t error) {
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
+                                             unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*result*/) {
+  return refusable_call(__func__, [&] {
+    *function = nullptr;
+    if (name == std::string_view("cuCtxGetCurrent")) *function = reinterpret_cast<void*>(get_context);
+    if (name == std::string_view("cuCtxSetCurrent")) *function = reinterpret_cast<void*>(set_context);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return refusable_call(__func__, [&] {
+    *count = machine().settings.devices;
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaGetDevice(int* device) {
   return refusable_call(__func__, [&] {
     *device = Machine::current_device();
@@ -100,13 +136,15 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaSetDevice(int device) {
   return refusable_call(__func__, [&] {
     if (device < 0 || device >= machine().settings.devices) return cudaErrorInvalidDevice;
-    Machine::current_device() = device;
+    Machine::context() = device;
+    machine().start_device();
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return refusable_call(__func__, [&] {
+    machine().start_device();
     *total = machine().settings.capacity;
     *free = *total - machine().memory.used(Machine::current_device());
     return cudaSuccess;
@@ -115,20 +153,16 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
 
 cudaError_t cudaMalloc(void** block, std::size_t bytes) {
   return refusable_call(__func__, [&] {
-    Machine& m = machine();
-    const std::size_t used = m.memory.used(Machine::current_device());
-    void* made =
-        bytes <= m.settings.capacity - used ? m.memory.allocate(Machine::current_device(), bytes) : nullptr;
+    void* made = machine().allocate(bytes);
     if (made == nullptr) return cudaErrorMemoryAllocation;
     *block = made;
-    ++m.counters.allocations;
-    m.counters.peak_bytes = std::max(m.counters.peak_bytes, used + bytes);
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaFree(void* block) {
   const auto release = [&] {
+    machine().start_device();
     machine().wait_for_everything();
     if (block != nullptr) machine().memory.release(block);
   };
@@ -137,6 +171,7 @@ cudaError_t cudaFree(void* block) {
 
 cudaError_t cudaHostAlloc(void** block, std::size_t bytes, unsigned /*flags*/) {
   return call(__func__, [&] {
+    machine().start_device();
     std::vector<std::byte> memory(bytes, std::byte{0xFF});
     std::byte* data = memory.data();
     machine().pinned[data] = std::move(memory);
@@ -175,6 +210,12 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
     Counters& counters = machine().counters;
     ++(uploads ? counters.uploads : counters.downloads);
     (uploads ? counters.uploaded_bytes : counters.downloaded_bytes) += bytes;
+    const Mark end = machine().mark(stream);
+    if (uploads && ++end.queue->uploads == end.position) {
+      counters.overlapping_bytes += bytes;
+    } else {
+      machine().copy_sizes.insert(bytes);
+    }
   });
 }
 

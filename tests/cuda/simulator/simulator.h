@@ -9,7 +9,9 @@
 //   pageable memory, no algorithm that varies from run to run.
 // - Sums in float are added one by one, the least accurate order that a library may choose.
 
+#include <climits>
 #include <cstddef>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +22,9 @@ namespace lgpu::simulator {
 struct Settings {
   int devices = 1;
   std::size_t capacity = std::size_t{1} << 30;  // of each device
+  std::size_t blas_workspace = 0;               // that each cuBLAS handle takes of it
+  std::size_t transposing_bytes = 4;            // of scratch that cuSPARSE asks for, for each entry
+  std::size_t most_values = INT_MAX;            // in a matrix that the libraries can index
   bool old_driver = false;
   int cusparse_version = 12603;
   bool wrong_products = false;  // the libraries' products come out 1% too large
@@ -30,9 +35,12 @@ struct Counters {
   std::size_t failed_releases = 0;  // calls that fail_call() hit and that release something
   std::size_t uploads = 0, uploaded_bytes = 0;
   std::size_t downloads = 0, downloaded_bytes = 0;
-  std::size_t waits = 0;        // by the host, those hidden in freeing memory included
-  std::size_t allocations = 0;  // of device and pinned memory
-  std::size_t peak_bytes = 0;   // on one device
+  std::size_t overlapping_bytes = 0;  // uploaded on streams that have never had work of another kind
+  std::size_t products = 0;           // that the libraries were asked for
+  std::size_t waits = 0;              // by the host, those hidden in freeing memory included
+  std::size_t allocations = 0;        // of device and pinned memory
+  std::size_t peak_bytes = 0;         // on one device
+  unsigned started_devices = 0;       // a bit for each that has needed a context
 };
 
 enum class Failure {
@@ -48,6 +56,12 @@ void reset(const Settings& settings = {});
 void fail_call(std::size_t calls_from_now, Failure failure);
 
 Counters counters();
+
+// Work that is queued, but that nobody has waited for.
+std::size_t pending_work();
+
+// The sizes of all copies to and from the host, but for those in Counters::overlapping_bytes.
+std::set<std::size_t> copy_sizes();
 
 // Blocks of memory, streams, events, handles and descriptors that have not been released.
 std::size_t live_objects();

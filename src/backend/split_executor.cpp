@@ -1,0 +1,128 @@
+#include "backend/split_executor.h"
+
+#include <algorithm>
+
+namespace lgpu {
+namespace {
+
+template <class T>
+struct Addends {
+  std::size_t stride;
+  const T *first, *second;
+  T* sum;  // may be `first`
+};
+
+template <class T, Phase kWhen>
+struct Add {
+  static constexpr Phase kPhase = kWhen;
+  const T *first, *second;
+  T* sum;
+  Add(const ProblemState& /*state*/, const Addends<T>& v, std::size_t slot)
+      : first(v.first + slot * v.stride), second(v.second + slot * v.stride), sum(v.sum + slot * v.stride) {}
+  void operator()(std::size_t j) const { sum[j] = first[j] + second[j]; }
+};
+
+}  // namespace
+
+template <class T>
+SplitExecutor<T>::SplitExecutor(const Job& job, const Split& split, MakeRemote make_remote)
+    : width_(job.width),
+      vector_stride_(job.vector_stride()),
+      local_part_(job, split.local),
+      local_(local_part_.job()),
+      local_diagonal_(width_ * vector_stride_) {
+  for (std::size_t number = 0; number < split.remote.size(); ++number) {
+    const Job& part = remote_parts_.emplace_back(std::make_unique<JobPart>(job, split.remote[number]))->job();
+    const bool better_sample = !local_.factors() || part.data->rows > local_part_.job().data->rows;
+    remotes_.push_back(make_remote(number, part, number == 0 && better_sample));
+  }
+}
+
+template <class T>
+bool SplitExecutor<T>::start(Phase phase, RowOperation operation, const ProblemState* states, const T* in) {
+  if (!any(states, phase)) return false;
+  for (const auto& remote : remotes_) remote->start(operation, states, in);
+  return true;
+}
+
+template <class T>
+template <Phase kPhase>
+void SplitExecutor<T>::add(ProblemState* states, const T* own, const RemoteRows::Results& remote, T* out) {
+  sweep<Add<T, kPhase>>(states, Addends<T>{vector_stride_, own, static_cast<const T*>(remote.out), out});
+}
+
+template <class T>
+void SplitExecutor<T>::evaluate(ProblemState* states, const T* in, bool in_is_zero, T* out) {
+  const RowOperation operation = in_is_zero ? RowOperation::kEvaluateAtZero : RowOperation::kEvaluate;
+  if (!start(kEvaluating, operation, states, in_is_zero ? nullptr : in)) return;
+  local_.evaluate(states, in, in_is_zero, out);
+  for (const auto& remote : remotes_) {
+    const RemoteRows::Results results = remote->finish();
+    add<kEvaluating>(states, out, results, out);
+    for (std::size_t slot = 0; slot < width_; ++slot) {
+      if (!states[slot].in(kEvaluating)) continue;
+      states[slot].trial.loss += results.states[slot].trial.loss;
+      states[slot].trial.slope_squares += results.states[slot].trial.slope_squares;
+      states[slot].trial.support_rows += results.states[slot].trial.support_rows;
+    }
+  }
+}
+
+template <class T>
+void SplitExecutor<T>::look_ahead(ProblemState* states) {
+  start(kEvaluating, RowOperation::kLookAhead, states);
+}
+
+template <class T>
+void SplitExecutor<T>::accept(ProblemState* states) {
+  if (start(kAccepting, RowOperation::kAccept, states)) local_.accept(states);
+}
+
+template <class T>
+void SplitExecutor<T>::prepare_curvature(ProblemState* states, T* out) {
+  if (!start(kStepping, RowOperation::kPrepareCurvature, states)) return;
+  local_.prepare_curvature(states, local_diagonal_.data());
+  const T* so_far = local_diagonal_.data();
+  for (const auto& remote : remotes_)
+    add<kStepping>(states, std::exchange(so_far, out), remote->finish(), out);
+}
+
+template <class T>
+void SplitExecutor<T>::hessian_product(ProblemState* states, const T* in, T* out) {
+  if (!start(kSolving, RowOperation::kHessianProduct, states, in)) return;
+  local_.hessian_product(states, in, out);
+  for (const auto& remote : remotes_) add<kSolving>(states, out, remote->finish(), out);
+}
+
+template <class T>
+void SplitExecutor<T>::project_step(ProblemState* states, const T* in) {
+  if (start(kRefining, RowOperation::kProjectStep, states, in)) local_.project_step(states, in);
+}
+
+template <class T>
+void SplitExecutor<T>::measure_line(ProblemState* states) {
+  if (!start(kRefining, RowOperation::kMeasureLine, states)) return;
+  local_.measure_line(states);
+  for (const auto& remote : remotes_) {
+    const ProblemState* theirs = remote->finish().states;
+    for (std::size_t slot = 0; slot < width_; ++slot) {
+      if (!states[slot].in(kRefining)) continue;
+      states[slot].line.slope += theirs[slot].line.slope;
+      states[slot].line.curvature += theirs[slot].line.curvature;
+    }
+  }
+}
+
+template <class T>
+void SplitExecutor<T>::solve(ProblemState* states, const T* in, T* out) {
+  RemoteRows& owner = *remotes_.front();
+  if (!owner.factors()) return local_.solve(states, in, out);
+  if (!any(states, kSolving)) return;
+  owner.start(RowOperation::kSolve, states, in);
+  std::copy_n(static_cast<const T*>(owner.finish().out), width_ * vector_stride_, out);
+}
+
+template class SplitExecutor<float>;
+template class SplitExecutor<double>;
+
+}  // namespace lgpu

@@ -1,0 +1,117 @@
+#include "optim/gpu_plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "backend/job_part.h"
+
+namespace lgpu {
+namespace {
+
+std::size_t less_or_zero(std::size_t bytes, std::size_t taken) { return bytes - std::min(bytes, taken); }
+
+std::vector<int> chosen_gpus(const GpuModule& cuda, const GpuOptions& options) {
+  if (options.numbers.empty()) return {cuda.current_gpu()};
+  const int count = cuda.gpu_count();
+  for (const int number : options.numbers) {
+    if (number >= 0 && number < count) continue;
+    throw DeviceError(fmt::format(
+        "there is no GPU {}: CUDA sees {}, numbered from 0. Check --gpus and CUDA_VISIBLE_DEVICES", number,
+        count));
+  }
+  return options.numbers;
+}
+
+bool fits(const GpuModule& cuda, const Job& job, const GpuGrant& grant, double fill) {
+  return static_cast<double>(cuda.needed_bytes(job, grant)) <= fill * static_cast<double>(grant.bytes);
+}
+
+// By bisection.
+std::size_t most_shards(const GpuModule& cuda, const Job& job, const GpuGrant& grant, double fill) {
+  const std::size_t shards = job.data->shards.size();
+  std::size_t fitting = 0;
+  for (std::size_t too_many = shards + 1; fitting + 1 < too_many;) {
+    const std::size_t count = std::midpoint(fitting, too_many);
+    const Dataset some = select_shards(*job.data, deal_shards(std::array{count, shards - count})[0]);
+    Job part = job;
+    part.data = &some;
+    (fits(cuda, part, grant, fill) ? fitting : too_many) = count;
+  }
+  return fitting;
+}
+
+// Hands out shards in turn to those that have room. The last quota is what is left.
+std::vector<std::size_t> level_quotas(const std::vector<std::size_t>& most, std::size_t shards) {
+  std::vector<std::size_t> quotas(most.size());
+  for (std::size_t level = 0; level < *std::max_element(most.begin(), most.end()); ++level) {
+    for (std::size_t g = 0; g < most.size() && shards > 0; ++g) {
+      if (level >= most[g]) continue;
+      ++quotas[g];
+      --shards;
+    }
+  }
+  quotas.push_back(shards);
+  return quotas;
+}
+
+}  // namespace
+
+GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& options, double fill) {
+  GpuPlan plan;
+  std::vector<GpuGrant> grants;
+  for (const int gpu : chosen_gpus(cuda, options)) {
+    // Other programs' needs come and go, so as much again as the libraries get is left free.
+    const std::size_t spare = less_or_zero(cuda.free_bytes(gpu), options.library_bytes);
+    const std::size_t bytes = std::min(options.memory, spare);
+    if (bytes >= plan.most_bytes) plan.capped = options.memory <= spare;
+    plan.most_bytes = std::max(plan.most_bytes, bytes);
+    grants.push_back({gpu, less_or_zero(bytes, options.library_bytes), options.block_values});
+  }
+  plan.whole_bytes = cuda.needed_bytes(job, grants.front()) + options.library_bytes;
+  if (grants.size() == 1 && fits(cuda, job, grants.front(), fill)) {
+    plan.grants = grants;
+    plan.gpu_share = 1;
+    return plan;
+  }
+
+  std::vector<std::size_t> most;
+  for (GpuGrant& grant : grants) {
+    grant.resident = false;
+    most.push_back(most_shards(cuda, job, grant, fill));
+  }
+  std::vector<std::vector<std::size_t>> hands = deal_shards(level_quotas(most, job.data->shards.size()));
+  plan.split.local = std::move(hands.back());
+  for (std::size_t g = 0; g < grants.size(); ++g) {
+    if (hands[g].empty()) continue;
+    plan.grants.push_back(grants[g]);
+    plan.split.remote.push_back(std::move(hands[g]));
+  }
+  const auto local_entries = static_cast<double>(select_shards(*job.data, plan.split.local).entries);
+  plan.gpu_share = 1 - local_entries / std::max(static_cast<double>(job.data->entries), 1.0);
+  return plan;
+}
+
+// The figures are rough assumptions for a whole solve, in seconds. docs/gpu.md states them too.
+bool repays_gpu(const Job& job, std::size_t problems, double share) {
+  constexpr double kCpuPerValue = 30e-9;       // for one problem on one thread
+  constexpr double kCpuPerNarrowValue = 6e-9;  // where an explicit Hessian saves most passes
+  constexpr std::size_t kNarrow = 128;
+  constexpr int kUsefulThreads = 16;  // more only wait for memory
+  constexpr double kGpuStart = 1;
+  constexpr double kGpuUploadPerValue = 1e-9;
+  constexpr double kGpuPerValue = 0.2e-9;  // for one problem
+  constexpr double kGpuPerBatch = 5e-3;    // launches and waits
+
+  const double values = share * static_cast<double>(job.data->entries);
+  const double work = values * static_cast<double>(problems);
+  const auto batches = static_cast<double>(divide_up(problems, job.width));
+  const bool narrow = job.data->is_dense() && job.data->columns() <= kNarrow;
+  const double cpu =
+      work * (narrow ? kCpuPerNarrowValue : kCpuPerValue) / std::min(job.threads, kUsefulThreads);
+  return cpu > kGpuStart + values * kGpuUploadPerValue + work * kGpuPerValue + batches * kGpuPerBatch;
+}
+
+}  // namespace lgpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "backend/device.h"
+#include "backend/problem.h"
+#include "backend/split_executor.h"
+#include "optim/gpu_module.h"
+
+namespace lgpu {
+
+// Which of a job's shards fit which GPU.
+struct GpuPlan {
+  std::vector<GpuGrant> grants;  // for each of split.remote; none if no shard fits anywhere
+  Split split;
+  double gpu_share = 0;         // of the values of X
+  std::size_t whole_bytes = 0;  // that one GPU would need to hold the whole job, the libraries' included
+  std::size_t most_bytes = 0;   // that any of the GPUs has to give
+  bool capped = false;          // whether GpuOptions::memory sets most_bytes, rather than what is free
+
+  bool is_resident() const { return grants.size() == 1 && grants.front().resident; }
+};
+
+// Gives the GPUs all the shards they can hold, in equal numbers if that is more than there are. Only `fill`
+// of each GPU's room is planned for, up to 1; the rest is granted in case the estimate is low.
+GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& options, double fill);
+
+// Whether a GPU that takes this share of X would save more time than its start-up and upload cost. It asks
+// nothing of CUDA, and its answer does not depend on earlier jobs. `problems` are those of all batches.
+bool repays_gpu(const Job& job, std::size_t problems, double share = 1);
+
+}  // namespace lgpu

@@ -1,0 +1,234 @@
+// What only the simulated device can show: what crosses the bus, who waits for whom, and what overlaps.
+
+#include <catch2/catch.hpp>
+#include <optional>
+#include <set>
+
+#include "backend/split_executor.h"
+#include "cuda/cuda_executor.h"
+#include "executor_check.h"
+#include "simulator/simulator.h"
+#include "support/matrices.h"
+#include "task.h"
+#include "test_device.h"
+
+namespace lgpu::test {
+namespace {
+
+// Dense with a factored Hessian, dense with a diagonal, and sparse.
+const std::vector<Shape> kShapes = {{.rows = 3000, .columns = 20, .classes = 3},
+                                    {.rows = 1000, .columns = 140, .classes = 3},
+                                    {.rows = 3000, .columns = 9000, .per_row = 40, .classes = 3}};
+
+// The self-check is behind it, and the counters are at 0.
+struct CheckedTask : Task {
+  explicit CheckedTask(const Shape& shape, Solver solver = Solver::kLogistic, std::size_t shards = 8)
+      : Task(shape, {shape.per_row == 0, shards}, solver) {
+    set_cost(0.1);
+    const int most_iterations = std::exchange(batch.most_iterations, 0);
+    solve(Device::kGpu);
+    batch.most_iterations = most_iterations;
+    simulator::reset();
+  }
+};
+
+// Of the values, their indices and the labels, once all is packed.
+std::size_t bytes_of_rows(const Dataset& data) {
+  const std::size_t values =
+      data.is_dense() ? data.rows * data.stride * sizeof(float)
+                      : data.entries * (sizeof(float) + sizeof(int)) + (data.rows + 1) * sizeof(int);
+  return values + data.rows * sizeof(float);
+}
+
+TEST_CASE("traffic: X crosses once, and a resident solve moves only scalars") {
+  const TestDevice device;
+  CheckedTask task(GENERATE(from_range(kShapes)), GENERATE(Solver::kLogistic, Solver::kSquaredHinge));
+  task.unpack(task.table);
+  Placement placement(task.job, 1, Device::kGpu, {}, task.transcript);
+  task.batch.entries.resize(1);  // so that the steps reported are all the steps made
+  std::size_t cg_steps = 0;
+  simulator::Counters first;
+  simulator::Counters last;
+  task.batch.on_move = [&](std::size_t, const Standing& now) {
+    cg_steps += now.cg_steps;
+    (now.iterations == 0 ? first : last) = simulator::counters();
+  };
+  const std::size_t states = task.job.width * sizeof(ProblemState);
+  std::size_t allocations = 0;
+  std::size_t sends = 0;
+  for (const double cost : {0.1, 1.0}) {
+    task.set_cost(cost);
+    cg_steps = 0;
+    const Standing end = placement.solve(task.batch, task.weights, false)[0];
+    REQUIRE(end.rejections == 0);
+    REQUIRE(end.iterations >= 2);
+    const std::size_t newton_steps = end.iterations;
+    CHECK(last.waits - first.waits <= cg_steps + 2 * newton_steps);
+    CHECK(last.downloaded_bytes - first.downloaded_bytes ==
+          cg_steps * sizeof(std::uint32_t) + 2 * newton_steps * states);
+    CHECK(last.uploaded_bytes - first.uploaded_bytes == 3 * newton_steps * states);
+    if (allocations == 0) allocations = first.allocations;
+    CHECK(simulator::counters().allocations == allocations);
+    sends += 3 * newton_steps + 4;
+  }
+  const simulator::Counters all = simulator::counters();
+  CHECK(all.overlapping_bytes == bytes_of_rows(*task.job.data));
+  CHECK(all.uploaded_bytes - all.overlapping_bytes <= sends * states);
+}
+
+TEST_CASE("traffic: the preconditioner at a trial point is under way before the verdict") {
+  const TestDevice device;
+  CheckedTask task(GENERATE(from_range(kShapes)), GENERATE(Solver::kLogistic, Solver::kSquaredHinge));
+  const std::unique_ptr<Workspace> workspace = gpu::make_cuda_workspace(task.job, {});
+  const auto enter = [&](Phase phase) {
+    ProblemState& state = workspace->states()[0];
+    state.problem = task.batch.entries[0].problem;
+    state.phases = phase;
+    state.limits = {.radius = 1e9, .most_steps = 1};
+    workspace->send();
+  };
+  enter(kEvaluating);
+  workspace->try_zero();
+  for (int step = 0; step < 2; ++step) {
+    workspace->receive();
+    CHECK(workspace->states()[0].trial.gradient_squares > 0);
+    CHECK(simulator::pending_work() > 0);
+
+    // From the verdict to the end of a CG step, X is read only for that step's product.
+    const std::size_t products = simulator::counters().products;
+    enter(kAccepting);
+    workspace->accept();
+    enter(kStepping);
+    workspace->find_step();
+    workspace->receive();
+    CHECK(workspace->states()[0].cg.trace > 0);
+    const std::size_t for_first_step = simulator::counters().products - products;
+    enter(kStepping);
+    workspace->find_step();
+    workspace->receive();
+    CHECK(simulator::counters().products - products == 2 * for_first_step);
+    CHECK(for_first_step <= (task.job.data->is_dense() ? 3 : 2 * task.job.width));
+    enter(kEvaluating);
+    workspace->try_step(1);
+  }
+}
+
+// Notes how far the GPU has come when the last rows are packed.
+struct WatchedRows final : RowSource {
+  explicit WatchedRows(const Table& given) : table(given) {}
+  std::size_t rows() const override { return table.rows(); }
+  std::size_t columns() const override { return table.columns(); }
+  void scan(Range range, Visitor visit) const override { table.scan(range, visit); }
+  void release(Range range) override {
+    if (range.last == rows()) at_last_rows = simulator::counters();
+  }
+
+  const Table& table;
+  simulator::Counters at_last_rows;
+};
+
+TEST_CASE("traffic: packing, upload and the first pass overlap") {
+  const TestDevice device;
+  CheckedTask task(GENERATE(from_range(kShapes)), Solver::kLogistic, 16);
+  task.storage.precision = Precision::kDouble;  // so that a dense first pass shows as the library's products
+  WatchedRows rows(task.table);
+  task.unpack(rows);
+  const std::unique_ptr<Workspace> workspace =
+      gpu::make_cuda_workspace(task.job, {.block_values = task.job.data->entries / 4});
+  workspace->states()[0].phases = kEvaluating;
+  workspace->send();
+  workspace->try_zero();
+  const simulator::Counters queued = simulator::counters();
+  CHECK(rows.at_last_rows.overlapping_bytes > queued.overlapping_bytes / 2);
+  CHECK(rows.at_last_rows.products > 0);
+  CHECK(queued.waits <= task.job.data->shards.size());  // only ever for a lane's own pinned memory
+  workspace->receive();
+  CHECK(workspace->states()[0].trial.loss == Approx(std::log(2) * static_cast<double>(rows.rows())));
+}
+
+TEST_CASE("traffic: in mix, the GPU's rows cross once, and after them only states and vectors by column") {
+  const TestDevice device;
+  CheckedTask task(GENERATE(from_range(kShapes)));
+  task.cap_at_share(0.6);
+  task.solve(Device::kMix);  // this may be a new kind of job for the self-check
+  simulator::reset();
+  std::optional<simulator::Counters> loaded;
+  task.batch.on_move = [&](std::size_t, const Standing&) {
+    if (!loaded) loaded = simulator::counters();
+  };
+  task.solve(Device::kMix);
+  REQUIRE(task.use.device == "mix");
+  const simulator::Counters all = simulator::counters();
+  CHECK(static_cast<double>(all.overlapping_bytes) ==
+        Approx(task.use.gpu_share * static_cast<double>(bytes_of_rows(*task.job.data))).epsilon(0.02));
+  CHECK(all.allocations == loaded.value_or(simulator::Counters()).allocations);
+  CHECK(simulator::copy_sizes() == std::set{task.job.width * sizeof(ProblemState),
+                                            task.job.width * task.job.vector_stride() * sizeof(float)});
+}
+
+// Sees what the CPU does between the start and the finish of the GPU's part.
+class WatchedRemote final : public RemoteRows {
+ public:
+  WatchedRemote(std::unique_ptr<RemoteRows> remote, const float& cpu_output, int& overlaps)
+      : remote_(std::move(remote)), cpu_output_(cpu_output), overlaps_(overlaps) {}
+
+  bool factors() const override { return remote_->factors(); }
+  void start(RowOperation operation, const ProblemState* states, const void* in) override {
+    waits_ = simulator::counters().waits;
+    output_before_ = cpu_output_;
+    remote_->start(operation, states, in);
+  }
+  Results finish() override {
+    const bool gpu_is_busy = simulator::counters().waits == waits_ && simulator::pending_work() > 0;
+    overlaps_ += gpu_is_busy && cpu_output_ != output_before_ ? 1 : 0;
+    return remote_->finish();
+  }
+
+ private:
+  std::unique_ptr<RemoteRows> remote_;
+  const float& cpu_output_;
+  int& overlaps_;
+  std::size_t waits_ = 0;
+  float output_before_ = 0;
+};
+
+TEST_CASE("traffic: in mix, the CPU works on each product while the GPU does") {
+  const TestDevice device;
+  CheckedTask task(GENERATE(from_range(kShapes)), Solver::kLogistic, 2);
+  std::vector<ProblemState> states(task.job.width);
+  for (ProblemState& state : states) state.phases = kEvaluating | kAccepting | kStepping | kSolving;
+  std::vector<float> in(task.job.width * task.job.vector_stride());
+  std::vector<float> diagonal(in.size()), out(in.size());
+  int overlaps = 0;
+  const auto make_remote = [&](std::size_t, const Job& part, bool) -> std::unique_ptr<RemoteRows> {
+    return std::make_unique<WatchedRemote>(gpu::make_cuda_remote(part, {.resident = false}), out[0],
+                                           overlaps);
+  };
+  SplitExecutor<float> executor(task.job, {{0}, {{1}}}, make_remote);
+  executor.evaluate(states.data(), in.data(), true, out.data());  // loading may wait for pinned memory
+  overlaps = 0;
+  in[0] = 0.5;
+  executor.evaluate(states.data(), in.data(), false, out.data());
+  CHECK(overlaps == 1);
+  executor.look_ahead(states.data());
+  executor.accept(states.data());
+  executor.prepare_curvature(states.data(), diagonal.data());
+  executor.hessian_product(states.data(), in.data(), out.data());
+  CHECK(overlaps == 2);
+}
+
+TEST_CASE("traffic: batches go through SpMM where that is repeatable") {
+  const TestDevice device;
+  const Dataset data =
+      random_dataset({597, 43, 0.2}, false, GENERATE(Precision::kSingle, Precision::kDouble), 3);
+  const auto products_with = [&](int version) {
+    simulator::reset({.cusparse_version = version});
+    check_executor(data, 5, {data.entries / 2, 0});
+    CHECK(simulator::violations() == std::vector<std::string>());
+    return simulator::counters().products;
+  };
+  CHECK(2 * products_with(12700) < products_with(12603));
+}
+
+}  // namespace
+}  // namespace lgpu::test
