@@ -32,8 +32,8 @@ Rates measure_gpu_rates(const Task& task, const std::string& probe);
 using ProbeEntryPoint = void(const Job& job, std::size_t copy_bytes, Rates& rates);
 inline constexpr const char* kProbeEntryPointName = "liblinear_gpu_probe";
 
-// With the logistic loss at w = 0, where every row counts. Nothing asks for an explicit Hessian, so each
-// product is a pass over X.
+// With the logistic loss at w = 0, where every row counts. Without prepare_curvature(), the CPU has no
+// explicit Hessian to multiply by, so each product is a pass over X.
 template <class Executor>
 double seconds_per_product(const Job& job) {
   Executor executor(job);
@@ -53,19 +53,15 @@ double seconds_per_product(const Job& job) {
   state.phases = kEvaluating | kAccepting | kSolving;
   auto states = make(std::vector{state});
   executor.evaluate(states.data(), zeros.data(), true, gradient.data());
-  if constexpr (requires { executor.look_ahead(states.data()); }) executor.look_ahead(states.data());
+  executor.look_ahead(states.data());
   executor.accept(states.data());
   const double seconds =
       seconds_per_step([&] { executor.hessian_product(states.data(), in.data(), out.data()); },
                        [&] { executor.any(states.data(), kSolving); });
 
   std::vector<float> product(host.size());
-  if constexpr (requires { executor.finish_downloads(); }) {
-    executor.start_download(product.data(), out.data(), product.size());
-    executor.finish_downloads();
-  } else {
-    executor.download(product.data(), out.data(), product.size());
-  }
+  executor.start_download(product.data(), out.data(), product.size());
+  executor.finish_downloads();
   double curvature = 0;
   for (std::size_t j = 0; j < job.data->columns(); ++j) curvature += double{host[j]} * product[j];
   if (!(curvature > 0)) throw Error("the timed products were not positive definite");

@@ -40,7 +40,6 @@ kit::Settings simulated_settings() {
   settings.probe = SIMULATED_PROBE;
   settings.official = settings.multicore = {LINEAR_LIBRARY};
   settings.most_runs = 1;
-  settings.gpus.block_values = 1 << 11;
   settings.gpus.library_bytes = 0;
   return settings;
 }
@@ -148,6 +147,30 @@ TEST_CASE("targets are judged over saved parts, and only on a whole run") {
   CHECK_THROWS_WITH(table(), Contains("third.figures, line 1"));
 }
 
+TEST_CASE("every row runs on the simulated device") {
+  const kit::Shape& shape = kit::kShapes[GENERATE(0, 2)];
+  simulator::reset();
+  kit::Settings settings = simulated_settings();
+  // A quarter of the memory must hold a shard, and small data has one for each thread.
+  settings.values = 6e5;
+  settings.threads = 16;
+  settings.most_peer_values = settings.values / 2;
+  const kit::Section section = kit::measure_linear(shape, settings);
+  INFO(section.markdown);
+  CHECK(section.passed);
+  CHECK_THAT(section.markdown,
+             Contains("of X on the GPU") && Contains("Estimate, from") && !Contains("POOR"));
+  for (const char* target : {"official", "multicore", "mix", "cpu", "started", "waiting"}) {
+    CHECK(count_figures(section, target) == 2);
+  }
+  CHECK(count_figures(section, shape.is_dense() ? "dense" : "sparse") == 1);
+  for (const kit::Figure& figure : section.figures) {
+    CAPTURE(figure.target, figure.value);
+    CHECK((figure.value > 0 && std::isfinite(figure.value) && !figure.full_scale));
+    CHECK(figure.estimate == (figure.target == "official" || figure.target == "multicore"));
+  }
+}
+
 TEST_CASE("a GPU that computes wrongly fails its rows, and a missing peer its own") {
   simulator::reset({.wrong_products = true});
   kit::Settings settings = simulated_settings();
@@ -155,7 +178,8 @@ TEST_CASE("a GPU that computes wrongly fails its rows, and a missing peer its ow
   const kit::Section section = kit::measure_linear(kit::kShapes[2], settings);
   INFO(section.markdown);
   CHECK(!section.passed);
-  CHECK_THAT(section.markdown, Contains("| gpu | | | | | | | | | FAILED") && Contains("FAILED: /no/such"));
+  CHECK_THAT(section.markdown, Contains("| gpu | | | | | | | | | FAILED") && Contains("self-check"));
+  CHECK_THAT(section.markdown, Contains("FAILED: /no/such"));
   CHECK(count_figures(section, "multicore") == 0);
 }
 
