@@ -32,6 +32,8 @@ class Descent {
   Ending run(double patience) {
     constexpr double kFallBetweenReviews = 0.05;
     constexpr double kWorkBetweenReviews = 8;
+    constexpr int kPlainPasses = 6;
+    constexpr double kBoldness = 1.3;
     constexpr int kPassesBetweenReviews = 200;
     constexpr int kMostPasses = 10'000;  // however few rows are active
     if (const auto ending = start()) return *ending;
@@ -41,7 +43,8 @@ class Descent {
     double review_below = kFallBetweenReviews * state_.objective;
     while (true) {
       const double estimate = pass();
-      ++state_.iterations;
+      // Steps that overshoot a little cost a pass on easy problems, and save a tenth of them on the others.
+      if (++state_.iterations == kPlainPasses) boldness_ = kBoldness;
       if (estimate * optimism > review_below && work_ < work_at_review + kWorkBetweenReviews * rows &&
           state_.iterations < state_.task.most_iterations && state_.iterations % kPassesBetweenReviews != 0) {
         continue;
@@ -91,6 +94,27 @@ class Descent {
     }
   }
 
+  // Many rows are shuffled in runs of neighbours, and a few runs at a time take turns. That mixes them about
+  // as well, and each page and cache line of the rows' facts is fetched only once.
+  void draw_order() {
+    constexpr std::size_t kManyRows = 1 << 14;
+    constexpr std::size_t kRunLength = 16;
+    constexpr std::size_t kRunsAtOnce = 32;
+    const std::size_t length = active_.size() >= kManyRows ? kRunLength : 1;
+    std::vector<std::uint32_t> runs(divide_up(active_.size(), length));
+    std::iota(runs.begin(), runs.end(), 0);
+    shuffler_.shuffle(std::span(runs));
+    order_.clear();
+    for (std::size_t first = 0; first < runs.size(); first += kRunsAtOnce) {
+      const std::span current = std::span(runs).subspan(first, std::min(kRunsAtOnce, runs.size() - first));
+      for (std::size_t turn = 0; turn < length; ++turn) {
+        for (const std::size_t run : current) {
+          if (const std::size_t at = run * length + turn; at < active_.size()) order_.push_back(active_[at]);
+        }
+      }
+    }
+  }
+
   struct Visit {
     bool matters = false;
     double gap = 0;
@@ -108,7 +132,7 @@ class Descent {
     }
     if (!loss_.matters(example, scores_.data(), b, margin_, asleep(row))) return {};
     Visit found{.matters = true, .gap = loss_.gap(example, scores_.data(), b)};
-    const double q = std::max(x_.squares(row), kLeastCurvature / example.cost);
+    const double q = std::max(x_.squares(row) / boldness_, kLeastCurvature / example.cost);
     loss_.step(example, scores_.data(), b, q, next_.data());
     for (std::size_t c = 0; c < loss_.outputs(); ++c) {
       const double change = next_[c] - b[c];
@@ -126,21 +150,19 @@ class Descent {
     constexpr std::size_t kRowsPerPulse = 1 << 12;
     constexpr double kRestless = 10;  // times the usual squared move
     double gap = 0, squared_moves = 0, moves = 0;
-    std::size_t kept = 0;
-    shuffler_.shuffle(std::span(active_));
-    work_ += static_cast<double>(active_.size() + 1);
-    for (std::size_t i = 0; i < active_.size(); ++i) {
+    draw_order();
+    work_ += static_cast<double>(order_.size() + 1);
+    for (std::size_t i = 0; i < order_.size(); ++i) {
       if (i % kRowsPerPulse == 0) state_.pulse();
-      fetch_ahead(std::span(active_).subspan(i));
-      const Visit found = visit(active_[i]);
-      if (!found.matters) continue;
-      last_moves_[kept] = static_cast<float>(found.squared_move);
-      active_[kept++] = active_[i];
+      fetch_ahead(std::span(order_).subspan(i));
+      const Visit found = visit(order_[i]);
+      matters_[order_[i]] = found.matters;
+      last_moves_[i] = static_cast<float>(found.squared_move);
       gap += found.gap;
       squared_moves += found.squared_move;
       moves += found.moves;
     }
-    active_.resize(kept);
+    std::erase_if(active_, [&](std::uint32_t row) { return !matters_[row]; });
     // Other rows shake a row's score by about as much as its own step moves it.
     const double usual = squared_moves / std::max(moves, 1.0);
     margin_ = std::sqrt(usual);
@@ -152,8 +174,8 @@ class Descent {
   // take to grow large. A pass for each of those steps would be wasted on all other rows.
   void calm_restless_rows(double restless, double calm) {
     std::vector<std::uint32_t> rows;
-    for (std::size_t i = 0; i < active_.size(); ++i) {
-      if (last_moves_[i] > restless) rows.push_back(active_[i]);
+    for (std::size_t i = 0; i < order_.size(); ++i) {
+      if (last_moves_[i] > restless) rows.push_back(order_[i]);
     }
     for (std::size_t visits = 0; !rows.empty() && visits < active_.size();) {
       visits += rows.size();
@@ -199,12 +221,14 @@ class Descent {
   std::span<const Example> examples_;
   const RowLoss loss_;
   Shuffler shuffler_;
-  std::vector<std::uint32_t> active_;
+  std::vector<std::uint32_t> active_;  // ascending
+  std::vector<std::uint32_t> order_;
   Buffer<std::uint8_t> asleep_;
   Buffer<bool> matters_;
-  Buffer<float> last_moves_;  // squared, in the order of active_
+  Buffer<float> last_moves_;  // squared, as in order_
   std::vector<double> scores_, next_;
-  double work_ = 0;  // in visits to rows
+  double work_ = 0;      // in visits to rows
+  double boldness_ = 1;  // a step over the exact one
   double margin_ = kInfinity;
   double dual_value_ = 0;
 };

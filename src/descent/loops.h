@@ -22,10 +22,11 @@ class Shuffler {
  public:
   explicit Shuffler(std::uint64_t seed) : engine_(seed) {}
 
+  std::size_t below(std::size_t count) { return (engine_() >> 32) * count >> 32; }
+
   template <class T>
   void shuffle(std::span<T> items) {
-    for (std::size_t i = items.size(); i > 1; --i)
-      std::swap(items[i - 1], items[(engine_() >> 32) * i >> 32]);
+    for (std::size_t i = items.size(); i > 1; --i) std::swap(items[i - 1], items[below(i)]);
   }
 
  private:

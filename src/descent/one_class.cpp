@@ -52,7 +52,13 @@ class Queue {
 class OneClass {
  public:
   OneClass(const RowMatrix& x, const Task& task)
-      : x_(x), task_(task), alphas_(x.rows), scores_(x.rows), weights_(x.width), scratch_(x.width) {}
+      : x_(x),
+        task_(task),
+        shuffler_(task.seed),
+        alphas_(x.rows),
+        scores_(x.rows),
+        weights_(x.width),
+        scratch_(x.width) {}
 
   Solution run(double nu, double tolerance) {
     constexpr double kFallBetweenReviews = 1e-3;
@@ -176,6 +182,7 @@ class OneClass {
   // help.
   void exchange() {
     constexpr std::size_t kWindow = 256;
+    constexpr double kStale = 0.01;
     Queue<decltype(kLower)> takers(takers_);
     Queue<decltype(kHigher)> givers(givers_);
     double promised = 0, found = 0;
@@ -194,8 +201,32 @@ class OneClass {
       found += std::max(violation, 0.0);
       if (pairs % kWindow != 0) continue;
       task_.pulse(done_);
-      if (found < 1e-6 * promised) return;
+      if (found < kStale * promised) return exchange_at_random();
       promised = found = 0;
+    }
+  }
+
+  // Where the rows surround the origin, the optimum is w = 0. Each step then turns w round, no order lasts,
+  // and it is variety that counts.
+  void exchange_at_random() {
+    constexpr std::size_t kWindow = 2048;
+    constexpr double kWorthwhile = 1e-3;  // a window's share of |w|^2
+    std::vector<std::uint32_t> rows(kWindow);
+    double squares = dot(weights_, weights_);
+    for (std::size_t visits = 0; visits < 4 * active_.size(); visits += kWindow) {
+      task_.pulse(done_);
+      for (std::uint32_t& row : rows) row = active_[shuffler_.below(active_.size())];
+      double worst = 0;
+      for (std::size_t i = 0; i < kWindow; i += 2) {
+        for (const std::size_t next : {i, i + 1})
+          x_.expect(std::span(rows).subspan(next), weights_.data(), 1);
+        const double lead = x_.dot(rows[i], weights_.data(), 1) - x_.dot(rows[i + 1], weights_.data(), 1);
+        if (lead > 0) move(rows[i], rows[i + 1], lead);
+        if (lead < 0) move(rows[i + 1], rows[i], -lead);
+        worst = std::max(worst, std::abs(lead));
+      }
+      const double before = std::exchange(squares, dot(weights_, weights_));
+      if (before - squares <= kWorthwhile * before || worst < violation_goal_ / 4) return;
     }
   }
 
@@ -247,6 +278,7 @@ class OneClass {
 
   const RowMatrix& x_;
   const Task& task_;
+  Shuffler shuffler_;
   Buffer<double> alphas_, scores_;
   Buffer<double> weights_;
   Buffer<double> scratch_;  // zeros between uses

@@ -55,7 +55,7 @@ double gram_work_per_row(const RowMatrix& x) {
   constexpr double kProductsPerEntry = 4;  // a matrix product is that much faster than a pass over memory
   const auto width = static_cast<double>(x.width);
   const double length = static_cast<double>(x.entries) / static_cast<double>(x.rows);
-  return x.dense ? width + width * width / 2 / kProductsPerEntry : length + length * length;
+  return x.dense ? width + width * width / 2 / kProductsPerEntry : length + length * length / 2;
 }
 
 Buffer<double> gram_matrix(const RowMatrix& x, std::span<const std::uint32_t> rows,

@@ -72,14 +72,20 @@ class SparseRows final : public RowMatrix {
     vector[columns() * step] = 0;
   }
 
+  // A row's columns are not in order, so each product goes to either triangle at first.
   void add_products(std::span<const std::uint32_t> picks, const double* weights,
                     double* gram) const override {
     for (std::size_t i = 0; i < picks.size(); ++i) {
-      const Record& record = records_[picks[i]];
+      const Record record = records_[picks[i]];
+      const auto value = [&](std::size_t e) { return record.has_values ? double{record.values()[e]} : 1.0; };
       for (std::size_t e = 0; e < record.length && record.columns[e] != columns(); ++e) {
-        const double value = record.has_values ? record.values()[e] : 1;
-        add(picks[i], weights[i] * value, gram + record.columns[e] * width, 1);
+        double* sums = gram + record.columns[e] * width;
+        const double scale = weights[i] * value(e);
+        for (std::size_t other = 0; other <= e; ++other) sums[record.columns[other]] += scale * value(other);
       }
+    }
+    for (std::size_t j = 0; j < columns(); ++j) {
+      for (std::size_t k = 0; k < j; ++k) gram[j * width + k] += std::exchange(gram[k * width + j], 0);
     }
   }
 

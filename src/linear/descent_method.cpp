@@ -319,16 +319,10 @@ class DescentMethod final : public Method {
   double done_ = 0;  // as the observer last heard
 };
 
-// For solvers 1, 7 and 12. With more rows than columns, descent needs passes in proportion to a row's
-// curvature, cost * |x|^2, and TRON about its square root, or next to none if it can factor the Hessian. With
-// fewer rows, descent needs few passes whatever the cost.
-bool descent_beats_newton(const Shape& shape, const TrainOptions& options) {
-  constexpr double kFewColumns = 2048;
-  constexpr double kMostCurvature = 16;
-  if (shape.rows < 2 * shape.columns) return true;
-  if (shape.is_dense() || shape.columns <= kFewColumns) return false;
-  const double curvature = options.cost * shape.expected.sum_of_squares / shape.rows;
-  return curvature * (is_logistic(options.solver) ? 0.25 : 2) <= kMostCurvature;
+// For solvers 1, 7 and 12. With many rows to a column, descent needs passes in proportion to cost * |x|^2,
+// and TRON, which also runs in parallel, far fewer. With few, it is TRON that slows down as the cost grows.
+bool descent_beats_newton(const Shape& shape) {
+  return shape.rows < (shape.is_dense() ? 1 : 2) * shape.columns;
 }
 
 }  // namespace
@@ -342,8 +336,7 @@ std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions
   if (wants_gpu) observer.warn(fmt::format("solver {} trains on the CPU only", static_cast<int>(solver)));
   set.rows.restore();
   const Shape shape(set.rows, options.threads);
-  if (is_dual(solver) && !descent_beats_newton(shape, options))
-    return make_newton_method(set, options, observer);
+  if (is_dual(solver) && !descent_beats_newton(shape)) return make_newton_method(set, options, observer);
   return std::make_unique<DescentMethod>(set, options, shape, observer);
 }
 

@@ -202,6 +202,15 @@ TEST_CASE("descent: with nu = 1, every row is a support vector and rho is the hi
   CHECK(run.model.rho == 28);
 }
 
+TEST_CASE("descent: rows that surround the origin have the one-class weights 0") {
+  Table table = make_table({.rows = 30'000, .columns = 10, .spread = 5});
+  TrainOptions options = options_for(kOneClass);
+  options.nu = 0.1;
+  const Run run(table, options);
+  CHECK(run.warnings.empty());
+  CHECK(run.objective < 1e-6);
+}
+
 TEST_CASE("descent: the seed, the iteration limit and an unreachable tolerance") {
   const Solver solver = GENERATE(from_range(kSolvers));
   CAPTURE(solver);
