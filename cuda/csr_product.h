@@ -38,13 +38,13 @@ class CsrProduct {
       in_matrix_ = describe_matrix(in, pattern.columns);
       out_matrix_ = describe_matrix(out, pattern.rows);
       check(spmm(cusparseSpMM_bufferSize, &bytes), "cusparseSpMM_bufferSize");
-      scratch_ = gpu.allocate<std::byte>(bytes);
+      scratch_ = gpu.zeros<std::byte>(bytes);
       check(spmm(cusparseSpMM_preprocess, scratch_), "cusparseSpMM_preprocess");
     } else {
       in_vector_ = describe_vector(in, pattern.columns);
       out_vector_ = describe_vector(out, pattern.rows);
       check(spmv(cusparseSpMV_bufferSize, &bytes), "cusparseSpMV_bufferSize");
-      scratch_ = gpu.allocate<std::byte>(bytes);
+      scratch_ = gpu.zeros<std::byte>(bytes);
       check(spmv(cusparseSpMV_preprocess, scratch_), "cusparseSpMV_preprocess");
     }
   }

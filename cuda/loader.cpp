@@ -43,11 +43,16 @@ void Loader::run_round(FunctionRef<void(const Shipment&)> send) {
     entries_ += shard.entries;
   }
   parallel_for(job_.threads, lanes_.size(), [&](std::size_t lane) {
+    const auto pack_next = [&] {
+      if (job_.packing != nullptr && packed_ + lane < shards.size()) job_.packing->pack(packed_ + lane, lane);
+    };
+    const bool packs_first = lane % 2 == 1;
+    if (packs_first) pack_next();
     if (lane < shipments.size()) {
       const DeviceScope scope(gpu_.number());
       send(shipments[lane]);
     }
-    if (job_.packing != nullptr && packed_ + lane < shards.size()) job_.packing->pack(packed_ + lane, lane);
+    if (!packs_first) pack_next();
   });
   packed_ = std::min(packed_ + lanes_.size(), shards.size());
 }

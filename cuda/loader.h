@@ -20,8 +20,9 @@ struct Shipment {
   Stream& stream;
 };
 
-// Brings X to the GPU. Each thread has a lane, with a stream and pinned memory of its own: it sends one shard
-// and packs the next while that one travels. The GPU works on the blocks that have arrived meanwhile.
+// Brings X to the GPU. Each thread has a lane, with a stream and pinned memory of its own: in each round it
+// sends one shard and packs another. Half of them pack first, so the bus and the packing never wait for each
+// other. The GPU works on the blocks that have arrived meanwhile.
 class Loader {
  public:
   Loader(const Job& job, const std::vector<Block>& blocks, Gpu& gpu);

@@ -12,8 +12,7 @@
 namespace lgpu::gpu {
 namespace {
 
-constexpr std::size_t kRows = 75;
-constexpr std::size_t kColumns = 11;
+constexpr std::size_t kColumns = 7;
 
 // Exact in float. Every column has several entries, and some rows have none.
 double cell(std::size_t row, std::size_t column) {
@@ -23,7 +22,10 @@ double cell(std::size_t row, std::size_t column) {
 
 class TinyRows final : public RowSource {
  public:
-  std::size_t rows() const override { return kRows; }
+  // Dense products treat whole groups of rows, and what is left over, in different ways.
+  explicit TinyRows(bool dense) : rows_(dense ? 2 * kGroupRows + 11 : 75) {}
+
+  std::size_t rows() const override { return rows_; }
   std::size_t columns() const override { return kColumns; }
   void scan(Range range, Visitor visit) const override {
     std::vector<std::uint32_t> starts{0};
@@ -39,6 +41,9 @@ class TinyRows final : public RowSource {
     }
     visit({range.size(), starts.data(), filled.data(), values.data()});
   }
+
+ private:
+  std::size_t rows_;
 };
 
 // At w: the problems' losses, and then vectors of the gradient, the diagonal of X'DX, and X'DX w. With a
@@ -55,7 +60,7 @@ Results on_cpu(const Job& job, const std::vector<ProblemState>& states, const st
     const auto at = [&](std::size_t column) {
       return slot * job.vector_stride() + job.data->map.packed_column(column);
     };
-    for (std::size_t row = 0; row < kRows; ++row) {
+    for (std::size_t row = 0; row < job.data->rows; ++row) {
       double score = 0;
       for (std::size_t column = 0; column < kColumns; ++column) score += cell(row, column) * w[at(column)];
       const LossTerms<double> terms = LogisticLoss<double>(states[slot].problem)(score, job.labels[row]);
@@ -120,12 +125,12 @@ bool agree(const std::vector<double>& gpu, const std::vector<double>& cpu, doubl
 template <class T>
 void compare(const JobKind& kind, const GpuGrant& grant) {
   constexpr double kCondition = 100;  // a bound on that of M
-  TinyRows rows;
+  TinyRows rows(kind.dense);
   const auto packing = (kind.dense ? begin_dense : begin_sparse)(rows, survey(rows), {kind.precision});
   const Dataset& data = packing->data();
   const std::size_t width = kind.batched ? 2 : 1;
-  std::vector<double> labels(kRows);
-  for (std::size_t row = 0; row < kRows; ++row) labels[row] = static_cast<double>(row % 4);
+  std::vector<double> labels(data.rows);
+  for (std::size_t row = 0; row < data.rows; ++row) labels[row] = static_cast<double>(row % 4);
   const Job job{.data = &data, .labels = labels, .width = width, .packing = packing.get()};
   std::vector<ProblemState> states(width);
   std::vector<T> w(width * job.vector_stride());
@@ -136,9 +141,8 @@ void compare(const JobKind& kind, const GpuGrant& grant) {
       w[slot * job.vector_stride() + j] = static_cast<T>((j + slot) % 5) / 7 - T{0.25};
     }
   }
-  Granularity granularity = choose_granularity(job, grant);
-  granularity.factors = kind.factors;
-  CudaExecutor<T> executor(job, grant, granularity);
+  constexpr std::size_t kTwoGroups = 2 * kGroupRows * Dataset::kStrideUnit;
+  CudaExecutor<T> executor(job, grant, {GpuOptions().block_values, kTwoGroups, kind.factors});
   const Results gpu = on_gpu(executor, job, states, w);
   const Results cpu = on_cpu(job, states, w);
   if (agree<T>(gpu.losses, cpu.losses) && agree<T>(gpu.gradient, cpu.gradient) &&

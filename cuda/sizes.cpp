@@ -44,9 +44,9 @@ std::vector<Block> cut_blocks(const Dataset& data, std::size_t block_values) {
 // Adds up the allocations of a CudaExecutor and what is built on it. docs/gpu.md gives the main terms.
 class Estimate {
  public:
-  Estimate(const Job& job, const GpuGrant& grant)
+  Estimate(const Job& job, const GpuGrant& grant, const Granularity& granularity)
       : job_(job),
-        layout_(job, choose_granularity(job, grant)),
+        layout_(job, granularity),
         real_(job.data->precision == Precision::kSingle ? sizeof(float) : sizeof(double)),
         batch_(job.width * job.vector_stride()) {
     constexpr std::size_t kSmallArrays = 16;
@@ -122,18 +122,27 @@ class Estimate {
   std::size_t bytes_ = 0;
 };
 
-}  // namespace
-
-Granularity choose_granularity(const Job& job, const GpuGrant& grant) {
+// Scratch takes up to 24 bytes for each of the `affordable` values.
+Granularity granularity_within(std::size_t affordable, const Job& job, const GpuGrant& grant) {
   const Dataset& data = *job.data;
-  const std::size_t affordable = grant.bytes / 256;  // scratch takes up to 24 bytes for each of these values
   // Small sparse blocks need little scratch, but each costs a pass over the columns in every product with X'.
-  const std::size_t sparse_block = std::max(16 * data.columns(), std::min(64 * kMebi, affordable));
+  const std::size_t sparse_block = std::max(16 * data.columns(), affordable);
   // Forming a Hessian moves about as many bytes for each problem as a diagonal does for all of them.
   const bool few_columns = data.columns() > 0 && data.columns() <= 128 && job.width * data.columns() <= 512;
   return {std::min(data.is_dense() ? 256 * kMebi : sparse_block, grant.block_values),
-          std::min(std::clamp(stored_values(data) / 16, 4 * kMebi, 64 * kMebi), affordable),
+          std::min(std::max(stored_values(data) / 16, 4 * kMebi), affordable),
           grant.may_factor && few_columns && job.has_rows_for_hessian()};
+}
+
+}  // namespace
+
+// Granularity sets the order of sums, so it depends on the GPU's memory only where that is short.
+Granularity choose_granularity(const Job& job, const GpuGrant& grant) {
+  for (std::size_t affordable = 64 * kMebi;; affordable /= 4) {
+    const Granularity granularity = granularity_within(affordable, job, grant);
+    const bool scratch_is_minor = grant.has_room_for(256 * affordable);
+    if (scratch_is_minor || grant.has_room_for(Estimate(job, grant, granularity).bytes())) return granularity;
+  }
 }
 
 std::size_t Block::row_stride() const { return round_up(rows.size(), kVectorAlignment); }
@@ -184,8 +193,8 @@ std::size_t subtotals_for(std::size_t vectors) {
 std::size_t footprint(std::size_t bytes) { return round_up(bytes, bytes > kMebi ? 2 * kMebi : 512); }
 
 std::size_t needed_bytes(const Job& job, const GpuGrant& grant) {
-  constexpr std::size_t kSelfCheckBytes = 128 << 10;
-  return std::max(Estimate(job, grant).bytes(), kSelfCheckBytes);
+  constexpr std::size_t kSelfCheckBytes = 320 << 10;
+  return std::max(Estimate(job, grant, choose_granularity(job, grant)).bytes(), kSelfCheckBytes);
 }
 
 }  // namespace lgpu::gpu

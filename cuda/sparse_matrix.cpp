@@ -34,7 +34,7 @@ class SparseMatrix final : public DeviceMatrix<T> {
       scratch_bytes_ =
           std::max({scratch_bytes_, blocks_[b].values * sizeof(double), transposing_bytes(stored)});
     }
-    scratch_ = gpu.allocate<std::byte>(scratch_bytes_);
+    scratch_ = gpu.zeros<std::byte>(scratch_bytes_);
   }
 
   void send(const Shipment& shipment) override {
@@ -53,7 +53,7 @@ class SparseMatrix final : public DeviceMatrix<T> {
     stored.matrix.entries = stored.transpose.entries = entries;
     // cuSPARSE does not promise that fewer entries need no more scratch.
     const std::size_t bytes = transposing_bytes(stored);
-    std::byte* scratch = bytes <= scratch_bytes_ ? scratch_ : gpu_.allocate<std::byte>(bytes);
+    std::byte* scratch = bytes <= scratch_bytes_ ? scratch_ : gpu_.zeros<std::byte>(bytes);
     check(csr2csc(cusparseCsr2cscEx2, stored, scratch), "cusparseCsr2cscEx2");
     prepare_products(stored, {by_row, blocks_[block].row_stride(), width_});
   }

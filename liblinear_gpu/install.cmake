@@ -37,7 +37,9 @@ lgpu_install_link(${CMAKE_INSTALL_LIBDIR}/liblinear.so.5
                   ${CMAKE_INSTALL_LIBDIR}/liblinear-gpu/upstream5/liblinear.so.5)
 
 if(TARGET lgpu_cuda_module)
-  set_target_properties(lgpu_cuda_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for cuBLAS and cuSPARSE
+  # The path leads to cuBLAS and cuSPARSE. One that CMake rewrites on installing is padded with empty entries, which
+  # would make the loader search the working directory.
+  set_target_properties(lgpu_cuda_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS lgpu_cuda_module DESTINATION ${CMAKE_INSTALL_LIBDIR})
   cmake_path(SET beside_bin NORMALIZE ${CMAKE_INSTALL_BINDIR}/../lib)
   if(NOT CMAKE_INSTALL_LIBDIR STREQUAL beside_bin)

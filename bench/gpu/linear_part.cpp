@@ -250,6 +250,8 @@ class LinearPart {
     compare("cpu", table.gpu, table.cpu);
     compare("waiting", table.gpu, table.waiting);
     if (table.gpu.training) compare("started", table.gpu, table.cpu, table.gpu.training->use.start_seconds);
+    if (table.mix.training)
+      compare("mix_started", table.mix, table.cpu, table.mix.training->use.start_seconds);
   }
 
   // The product's speed counts only with a good model.

@@ -39,6 +39,7 @@ constexpr Target kTargets[] = {
     {"mix", "mix against cpu", Target::kWorst, 10, 1},
     {"cpu", "gpu against cpu", Target::kGeometricMean, 10, 0},
     {"started", "gpu against cpu, without its start", Target::kGeometricMean, 10, 0},
+    {"mix_started", "mix against cpu, without its start", Target::kWorst, 10, 0},
     {"waiting", "gpu against gpu with waits", Target::kGeometricMean, 10, 0},
 };
 

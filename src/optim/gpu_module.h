@@ -17,9 +17,14 @@ struct GpuGrant {
   int gpu = 0;
   std::size_t bytes = GpuOptions::kNoCap;  // for its own allocations
   std::size_t block_values = GpuOptions().block_values;
+  double fill = 1;       // the share of the bytes to plan for; the rest is there in case the estimate is low
   bool resident = true;  // a whole Workspace, rather than RemoteRows
   bool may_factor = true;
   std::size_t* taken = nullptr;  // if not null, it is kept up to date with the bytes allocated
+
+  bool has_room_for(std::size_t estimate) const {
+    return static_cast<double>(estimate) <= fill * static_cast<double>(bytes);
+  }
 };
 
 // A job turned out to need more than it was granted. It has not taken it.
@@ -46,7 +51,7 @@ using GpuEntryPoint = const GpuModule*(std::uint64_t interface);
 inline constexpr const char* kGpuEntryPointName = "liblinear_gpu_module";
 
 // Raise this whenever a type that crosses into the module changes. Their sizes catch some lapses.
-inline constexpr std::uint64_t kGpuInterfaceVersion = 3;
+inline constexpr std::uint64_t kGpuInterfaceVersion = 4;
 inline constexpr std::uint64_t kGpuInterface = kGpuInterfaceVersion << 48 | sizeof(ProblemState) << 36 |
                                                sizeof(Dataset) << 24 | sizeof(Shard) << 12 | sizeof(Job);
 

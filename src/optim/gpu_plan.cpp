@@ -25,12 +25,12 @@ std::vector<int> chosen_gpus(const GpuModule& cuda, const GpuOptions& options) {
   return options.numbers;
 }
 
-bool fits(const GpuModule& cuda, const Job& job, const GpuGrant& grant, double fill) {
-  return static_cast<double>(cuda.needed_bytes(job, grant)) <= fill * static_cast<double>(grant.bytes);
+bool fits(const GpuModule& cuda, const Job& job, const GpuGrant& grant) {
+  return grant.has_room_for(cuda.needed_bytes(job, grant));
 }
 
 // By bisection.
-std::size_t most_shards(const GpuModule& cuda, const Job& job, const GpuGrant& grant, double fill) {
+std::size_t most_shards(const GpuModule& cuda, const Job& job, const GpuGrant& grant) {
   const std::size_t shards = job.data->shards.size();
   std::size_t fitting = 0;
   for (std::size_t too_many = shards + 1; fitting + 1 < too_many;) {
@@ -38,7 +38,7 @@ std::size_t most_shards(const GpuModule& cuda, const Job& job, const GpuGrant& g
     const Dataset some = select_shards(*job.data, deal_shards(std::array{count, shards - count})[0]);
     Job part = job;
     part.data = &some;
-    (fits(cuda, part, grant, fill) ? fitting : too_many) = count;
+    (fits(cuda, part, grant) ? fitting : too_many) = count;
   }
   return fitting;
 }
@@ -68,10 +68,11 @@ GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& optio
     const std::size_t bytes = std::min(options.memory, spare);
     if (bytes >= plan.most_bytes) plan.capped = options.memory <= spare;
     plan.most_bytes = std::max(plan.most_bytes, bytes);
-    grants.push_back({gpu, less_or_zero(bytes, options.library_bytes), options.block_values});
+    grants.push_back({gpu, less_or_zero(bytes, options.library_bytes), options.block_values, fill});
   }
-  plan.whole_bytes = cuda.needed_bytes(job, grants.front()) + options.library_bytes;
-  if (grants.size() == 1 && fits(cuda, job, grants.front(), fill)) {
+  const auto estimate = static_cast<double>(cuda.needed_bytes(job, grants.front()));
+  plan.whole_bytes = static_cast<std::size_t>(estimate / fill) + options.library_bytes;
+  if (grants.size() == 1 && fits(cuda, job, grants.front())) {
     plan.grants = grants;
     plan.gpu_share = 1;
     return plan;
@@ -80,7 +81,7 @@ GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& optio
   std::vector<std::size_t> most;
   for (GpuGrant& grant : grants) {
     grant.resident = false;
-    most.push_back(most_shards(cuda, job, grant, fill));
+    most.push_back(most_shards(cuda, job, grant));
   }
   std::vector<std::vector<std::size_t>> hands = deal_shards(level_quotas(most, job.data->shards.size()));
   plan.split.local = std::move(hands.back());

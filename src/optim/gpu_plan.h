@@ -22,8 +22,8 @@ struct GpuPlan {
   bool is_resident() const { return grants.size() == 1 && grants.front().resident; }
 };
 
-// Gives the GPUs all the shards they can hold, in equal numbers if that is more than there are. Only `fill`
-// of each GPU's room is planned for, up to 1; the rest is granted in case the estimate is low.
+// Gives the GPUs all the shards they can hold, in equal numbers if that is more than there are. See GpuGrant
+// for `fill`.
 GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& options, double fill);
 
 // Whether a GPU that takes this share of X would save more time than its start-up and upload cost. It asks

@@ -38,7 +38,7 @@ std::unique_ptr<Workspace> make_workspace(const Job& job, const Arguments&... ar
 std::string describe_shortage(const GpuPlan& plan) {
   const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   return fmt::format(
-      "out of memory on the GPU: the whole job needs {:.1f} MiB, but {} {:.1f} MiB. {}",
+      "out of memory on the GPU: the whole job needs about {:.1f} MiB, but {} {:.1f} MiB. {}",
       mebibytes(plan.whole_bytes), plan.capped ? "the cap is" : "the GPU can spare",
       mebibytes(plan.most_bytes),
       plan.capped ? "Raise --gpu-memory or LIBLINEAR_GPU_MEMORY" : "Free some of the GPU's memory");

@@ -45,7 +45,7 @@ class Placement {
   Device device_;  // kCpu once the GPUs are given up
   GpuOptions gpus_;
   Observer& observer_;
-  double fill_ = 1;                 // see plan_gpus()
+  double fill_ = 1;                 // see GpuGrant
   bool loaded_ = false;             // whether the workspace has made its first pass
   std::vector<std::size_t> taken_;  // bytes, by GPU
   DeviceUse use_;

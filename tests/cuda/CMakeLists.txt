@@ -34,6 +34,10 @@ set_target_properties(simulated_gpu_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${
 if(TARGET lgpu_cuda_module)
   lgpu_add_tests(real_gpu_tests SOURCES real_device.cpp LIBRARIES lgpu_gpu_cases lgpu_cuda)
   add_dependencies(real_gpu_tests lgpu_cuda_module)
+  add_test(NAME "the CUDA module does not search the working directory"
+           COMMAND ${CMAKE_READELF} --dynamic $<TARGET_FILE:lgpu_cuda_module>)
+  set_tests_properties("the CUDA module does not search the working directory"
+                       PROPERTIES FAIL_REGULAR_EXPRESSION "\\[:|::|:]")
   add_custom_command(TARGET real_gpu_tests POST_BUILD
                      COMMAND ${CMAKE_COMMAND} -E create_symlink ../lib/$<TARGET_FILE_NAME:lgpu_cuda_module>
                              $<TARGET_FILE_DIR:real_gpu_tests>/$<TARGET_FILE_NAME:lgpu_cuda_module>)

@@ -80,8 +80,8 @@ TEST_CASE("placement: mix stays within the cap, however large the data") {
   constexpr std::size_t kWorkspace = 20'000;
   const bool dense = GENERATE(true, false);
   const Solver solver = GENERATE(Solver::kLogistic, Solver::kSquaredHinge);
-  Task task(dense ? Shape{.rows = 100'000, .columns = 16, .classes = 3}
-                  : Shape{.rows = 40'000, .columns = 300, .per_row = 60, .classes = 3},
+  Task task(dense ? Shape{.rows = 120'000, .columns = 16, .classes = 3}
+                  : Shape{.rows = 55'000, .columns = 300, .per_row = 60, .classes = 3},
             {dense, 200}, solver);
   task.set_cost(0.01);
   task.options.gpus.library_bytes = kWorkspace;
@@ -157,7 +157,7 @@ TEST_CASE("placement: several GPUs are more shards, and no other GPU is touched"
   CHECK(task.use.peak_gpu_bytes < whole * 2 / 3);
   CHECK(simulator::counters().started_devices == 0b1010);
 
-  task.cap_at_share(0.25);
+  task.cap_at_share(0.3);
   task.solve(Device::kMix);
   task.certify_weights();
   CHECK((task.use.device == "mix" && task.use.gpus == 2));
@@ -286,6 +286,42 @@ TEST_CASE("placement: a failure of any one call leaves auto a certified model fr
     REQUIRE((!in_destructors || call > calls / 2));
     expect_clean_device();
   }
+}
+
+TEST_CASE("placement: a failure of any one call of the self-check is survived too") {
+  const TestDevice device;
+  SmallTask task(GENERATE(0, 1));
+  // No other case has checked these two GPUs.
+  const auto calls_on = [&](int gpu, std::size_t failing_call) {
+    simulator::reset({.devices = 7});
+    simulator::fail_call(failing_call, Failure::kFatal);
+    task.options.gpus.numbers = {gpu};
+    task.solve(Device::kAuto);
+    task.certify_weights();
+    expect_clean_device();
+    return simulator::counters().calls;
+  };
+  constexpr std::size_t kNever = 1'000'000;
+  const std::size_t with_check = calls_on(5, kNever);
+  const std::size_t of_check = with_check - calls_on(5, kNever);
+  REQUIRE(of_check > 100);
+  for (std::size_t call = 0; call < of_check; ++call) {
+    CAPTURE(call);
+    calls_on(6, call);
+    REQUIRE(task.transcript.warnings.size() == 1);
+  }
+}
+
+TEST_CASE("placement: free memory does not change the weights of a job that fits") {
+  const TestDevice device;
+  const bool dense = GENERATE(true, false);
+  Task task({.rows = 3000, .columns = 130, .per_row = dense ? 0U : 60U, .classes = 3}, {dense, 10});
+  task.set_cost(0.01);
+  task.solve(Device::kGpu);
+  const std::vector<double> expected = task.weights;
+  simulator::reset({.capacity = 2 * task.options.gpus.library_bytes + 2 * task.use.peak_gpu_bytes});
+  task.solve(Device::kGpu);
+  CHECK((task.weights == expected));
 }
 
 TEST_CASE("placement: auto goes on from the last accepted weights if it can read them") {

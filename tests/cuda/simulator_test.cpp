@@ -16,7 +16,7 @@
 
 namespace lgpu::test {
 
-TestDevice::TestDevice() { simulator::reset(); }
+TestDevice::TestDevice() { simulator::reset({.devices = 2}); }
 
 TestDevice::~TestDevice() {
   CHECK(simulator::violations() == std::vector<std::string>());

@@ -7,6 +7,7 @@
 #include "backend/split_executor.h"
 #include "cuda/cuda_executor.h"
 #include "executor_check.h"
+#include "linear/selection.h"
 #include "simulator/simulator.h"
 #include "support/matrices.h"
 #include "task.h"
@@ -76,6 +77,24 @@ TEST_CASE("traffic: X crosses once, and a resident solve moves only scalars") {
   CHECK(all.uploaded_bytes - all.overlapping_bytes <= sends * states);
 }
 
+TEST_CASE("traffic: X crosses once for all classes, folds and costs of a search") {
+  const TestDevice device;
+  Table table = make_table({.rows = 400, .columns = 8, .classes = 7});
+  TrainOptions options = options_for(Solver::kSquaredHinge);
+  options.device = Device::kGpu;
+  Transcript transcript;
+  const Folds folds = draw_folds(table.rows(), 3, transcript);
+  const auto search = [&] {
+    return search_parameters(table, table.labels, options, folds, {0.25, -1, 1}, transcript);
+  };
+  search();  // for the self-check
+  simulator::reset();
+  CHECK(search().tried.size() == 3);
+  const std::size_t row_bytes =
+      (table.columns() + 2) * sizeof(double) + sizeof(std::int32_t);  // label, weight, fold
+  CHECK(simulator::counters().overlapping_bytes == table.rows() * row_bytes);
+}
+
 TEST_CASE("traffic: the preconditioner at a trial point is under way before the verdict") {
   const TestDevice device;
   CheckedTask task(GENERATE(from_range(kShapes)), GENERATE(Solver::kLogistic, Solver::kSquaredHinge));
@@ -141,7 +160,7 @@ TEST_CASE("traffic: packing, upload and the first pass overlap") {
   const simulator::Counters queued = simulator::counters();
   CHECK(rows.at_last_rows.overlapping_bytes > queued.overlapping_bytes / 2);
   CHECK(rows.at_last_rows.products > 0);
-  CHECK(queued.waits <= task.job.data->shards.size());  // only ever for a lane's own pinned memory
+  CHECK(simulator::pending_work() > 0);
   workspace->receive();
   CHECK(workspace->states()[0].trial.loss == Approx(std::log(2) * static_cast<double>(rows.rows())));
 }

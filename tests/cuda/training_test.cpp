@@ -6,6 +6,7 @@
 
 #include "linear/objectives.h"
 #include "linear/train.h"
+#include "optim/gpu_module.h"
 #include "support/reference.h"
 #include "task.h"
 #include "test_device.h"
@@ -170,7 +171,7 @@ TEST_CASE("training: the CPU takes what does not fit the cap") {
   if (device.missing()) return;
   const Solver solver = GENERATE(kLogistic, kSquaredHinge, kSquaredRegression);
   Shape shape =
-      GENERATE(Shape{.rows = 6000, .columns = 12}, Shape{.rows = 3000, .columns = 2500, .per_row = 40});
+      GENERATE(Shape{.rows = 12000, .columns = 12}, Shape{.rows = 3000, .columns = 2500, .per_row = 40});
   shape.classes = is_regression(solver) ? 0 : 3;
   CAPTURE(solver, shape.columns);
   Task task(shape, {shape.per_row == 0, 12}, solver);
@@ -181,8 +182,32 @@ TEST_CASE("training: the CPU takes what does not fit the cap") {
   CHECK(task.transcript.warnings.empty());
   task.certify_weights();
   const std::vector<double> first = task.weights;
+
+  // By the driver's own count, which includes the libraries' memory.
+  const GpuModule& cuda = load_gpu_module();
+  const std::size_t free_before = cuda.free_bytes(0);
+  std::size_t least_free = free_before;
+  task.batch.on_move = [&](std::size_t, const Standing&) {
+    least_free = std::min(least_free, cuda.free_bytes(0));
+  };
   task.solve(Device::kMix);
+  CHECK(free_before - least_free <= task.options.gpus.memory);
   CHECK((task.weights == first));
+}
+
+TEST_CASE("training: two GPUs share the rows") {
+  const TestDevice device;
+  if (device.missing()) return;
+  // A machine with one GPU lends it twice, which users cannot ask for.
+  const int second = load_gpu_module().gpu_count() > 1 ? 1 : 0;
+  const Shape shape = GENERATE(Shape{.rows = 3000, .columns = 12, .classes = 3},
+                               Shape{.rows = 2000, .columns = 2500, .per_row = 40, .classes = 3});
+  Task task(shape, {shape.per_row == 0, 4}, kSquaredHinge);
+  task.set_cost(0.1);
+  task.options.gpus.numbers = {0, second};
+  task.solve(Device::kGpu);
+  CHECK(task.use.gpus == 2);
+  task.certify_weights();
 }
 
 TEST_CASE("training: several threads at once get the same bytes") {
