@@ -129,7 +129,7 @@ PARTS = {
     "train": Part(file_to_model),
     "predict": Part(predict_file, workloads=("news",), solvers=(0,)),
     "small": Part(partial(train_calls, calls=CALLS_ON_SMALL_DATA), workloads=("heart_scale",)),
-    "default": Part(train_calls, solvers=(1,), shares={"clicks": 0.25, "psm": 0.1, "fashion": 0.25}),
+    "default": Part(train_calls, solvers=(1,), shares={"clicks": 0.25, "psm": 0.1}),
     "others": Part(
         train_calls,
         solvers=(3, 4, 5, 6, 7, 12, 13, 21),

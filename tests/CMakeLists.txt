@@ -8,6 +8,8 @@ add_compile_definitions(CATCH_CONFIG_FAST_COMPILE)
 add_compile_options($<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:C,CXX>>:-O1>)
 
 add_library(lgpu_test_support STATIC support/matrices.cpp)
+# The sanitizers watch the product. In the tests' own code they would make compiling four times as slow.
+target_compile_options(lgpu_test_support PUBLIC $<$<BOOL:${LIBLINEAR_GPU_SANITIZE}>:-fno-sanitize=all>)
 target_include_directories(lgpu_test_support PUBLIC .)
 target_link_libraries(lgpu_test_support PUBLIC Catch2::Catch2 lgpu_data)
 if(TARGET Catch2::Catch2WithMain)

@@ -56,6 +56,10 @@ class SideInputs {
       options.row_weights = row_weights_ = read_row_weights(file);
     }
     if (command.initial_model_path) {
+      const Solver solver = options.solver;
+      if (solver != Solver::kLogistic && solver != Solver::kSquaredHinge &&
+          solver != Solver::kSquaredRegression)
+        throw Error("-i needs -s 0, 2 or 11");
       initial_model_ = read_model(*command.initial_model_path, options.threads);
       options.initial_model = initial_model_.view();
     }

@@ -27,7 +27,10 @@ std::vector<double> read_row_weights(InputFile& file) {
       const ScannedNumber number = scan_number(at, end);
       if (number.end == nullptr || number.value < 0) {
         throw FileError(fmt::format("{}:{}: the row weight {} is {}", file.path(), line, quote(token_at(at)),
-                                    number.end == nullptr ? "not a finite number" : "negative"));
+                                    number.end == nullptr
+                                        ? "not a finite number; write plain text, with a decimal point and "
+                                          "with spaces or lines between weights"
+                                        : "negative"));
       }
       weights.push_back(number.value);
       at = number.end;

@@ -68,7 +68,7 @@ class NewtonMethod final : public Method {
            std::all_of(queue.entries.begin(), queue.entries.end(), [&](const Batch::Entry& entry) {
              const double cost =
                  std::max(entry.problem.positive_cost, entry.problem.negative_cost) * largest_row_weight_;
-             const double tolerance = entry.rule.gradient > 0 ? entry.rule.gradient : entry.rule.gap;
+             const double tolerance = std::min(entry.rule.gradient, entry.rule.gap);
              return tolerance >= kFinestTolerance && in_range(cost) && in_range(cost * sum_of_squares);
            });
   }

@@ -95,6 +95,7 @@ class Searcher {
   Search run() && {
     const std::vector<double> all = regression_ ? insensitivities() : std::vector{-1.0};
     for (std::size_t i = 0; i < all.size(); ++i) sweep(all[i], i, all.size());
+    warn_if_flat();
     return std::move(search_);
   }
 
@@ -133,7 +134,7 @@ class Searcher {
 
   // Below this, the models hardly differ from w = 0 (Chu, Ho, Tsai, Lin and Lin, 2015; Hsia and Lin, 2020).
   double first_cost(double insensitivity) const {
-    if (range_.first_cost > 0) return range_.first_cost;
+    if (range_.first_cost > 0) return std::min(range_.first_cost, range_.most_cost);
     double rows = 0, targets = 0, loss = 0;
     for (std::size_t row = 0; row < labels_.size(); ++row) {
       if (weight(row) == 0) continue;
@@ -201,6 +202,20 @@ class Searcher {
 
   bool is_better(const Candidate& a, const Candidate& b) const {
     return regression_ ? a.score < b.score : a.score > b.score;
+  }
+
+  // On unscaled data the stopping rule can end the sweep while the models are still no better than a
+  // constant.
+  void warn_if_flat() const {
+    const Candidate& last = search_.tried.back();
+    const bool flat = std::all_of(search_.tried.begin(), search_.tried.end(),
+                                  [&](const Candidate& tried) { return tried.score == last.score; });
+    if (regression_ || !flat || last.score == 1 || 2 * last.cost > range_.most_cost) return;
+    observer_.warn(
+        fmt::format("the search ended at C = {:g} with the same score for every C; scale the data, or search "
+                    "further with a "
+                    "smaller -e",
+                    last.cost));
   }
 
   void record(const Candidate& tried) {

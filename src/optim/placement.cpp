@@ -35,13 +35,20 @@ std::unique_ptr<Workspace> make_workspace(const Job& job, const Arguments&... ar
   return std::make_unique<WorkspaceOn<E<double>>>(job, arguments...);
 }
 
-std::string describe_shortage(const GpuPlan& plan) {
-  const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+std::string describe_size(std::size_t bytes) {
+  constexpr std::size_t kMebi = 1 << 20;
+  if (bytes < kMebi) return fmt::format("{} bytes", bytes);
+  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMebi);
+}
+
+std::string describe_shortage(const GpuPlan& plan, const GpuOptions& options) {
   return fmt::format(
-      "out of memory on the GPU: the whole job needs about {:.1f} MiB, but {} {:.1f} MiB. {}",
-      mebibytes(plan.whole_bytes), plan.capped ? "the cap is" : "the GPU can spare",
-      mebibytes(plan.most_bytes),
-      plan.capped ? "Raise --gpu-memory or LIBLINEAR_GPU_MEMORY" : "Free some of the GPU's memory");
+      "out of memory on the GPU: the whole job needs about {}, of which CUDA's libraries get {}, but {} {}. "
+      "{}",
+      describe_size(plan.whole_bytes), describe_size(options.library_bytes),
+      plan.capped ? "the cap is" : "the GPU can spare", describe_size(plan.most_bytes),
+      plan.capped ? "Raise --gpu-memory or LIBLINEAR_GPU_MEMORY (as in 8G)"
+                  : "Free some of the GPU's memory");
 }
 
 }  // namespace
@@ -125,12 +132,13 @@ bool Placement::wants_gpu_for(double share) const {
 // A cap that leaves the GPU nothing is the user's wish; a GPU that has nothing to give is a failure.
 bool Placement::is_worth_following(const GpuPlan& plan) {
   if (device_ == Device::kGpu && !plan.split.local.empty()) {
-    throw DeviceError(describe_shortage(plan) +
+    throw DeviceError(describe_shortage(plan, gpus_) +
                       (plan.grants.empty() ? "" : ", or let the CPU take the rest with --device mix"));
   }
   if (plan.grants.empty()) {
-    if (!plan.capped) throw DeviceError(describe_shortage(plan));
-    observer_.warn(describe_shortage(plan) + ". No part of the data fits, so training runs on the CPU");
+    if (!plan.capped) throw DeviceError(describe_shortage(plan, gpus_));
+    observer_.warn(describe_shortage(plan, gpus_) +
+                   ". No part of the data fits, so training runs on the CPU");
     return false;
   }
   return wants_gpu_for(plan.gpu_share);

@@ -120,8 +120,8 @@ void TrustRegion::move_to_trial(const ProblemState& state) {
   gradient_noise_ =
       noise_per_slope_ * std::sqrt(trial.slope_squares) +
       2 * roundoff_ * std::sqrt(state.cg.trace) * std::sqrt(trial.weighted_squares + label_squares);
-  const double goal =
-      rule_.gradient > 0 ? rule_.gradient * first_gradient_norm_ : std::sqrt(2 * rule_.gap * trial.objective);
+  double goal = rule_.gradient * first_gradient_norm_;
+  if (rule_.proves_gap) goal = std::min(goal, std::sqrt(2 * rule_.gap * trial.objective));
   standing_.gradient_goal = std::max(goal - gradient_noise_, goal / 2);
   // At a warm start there is no diagonal yet. Single precision must then take a step before it can stop.
   const bool noise_is_known = state.cg.trace > 0 || trial.objective == first_objective_;

@@ -9,11 +9,12 @@ namespace lgpu {
 
 // When a problem counts as solved.
 struct StopRule {
-  // The gradient's norm must fall to this share of its norm at w = 0. If this is 0, it must instead prove
-  // `gap`: |g|^2 / 2 is the duality gap of the dual point that w implies.
+  // The gradient's norm must fall to this share of its norm at w = 0.
   double gradient = 0;
   // The share of the objective that may still be left to gain.
   double gap = 0;
+  // Whether an estimate of that will not do. |g|^2 / 2 is the duality gap of the dual point that w implies.
+  bool proves_gap = false;
 };
 
 enum class Ending {

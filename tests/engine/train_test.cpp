@@ -116,6 +116,20 @@ TEST_CASE("a small gradient is not enough on unscaled data") {
   check_training(table, options_for(GENERATE(kLogistic, kSquaredHinge)));
 }
 
+TEST_CASE("with a small C, a dual solver still finds the direction of the weights") {
+  const Solver solver = GENERATE(kSquaredHingeDual, kLogisticDual, kSquaredRegressionDual);
+  Shape shape = GENERATE(Shape{}, Shape{.rows = 4000, .columns = 20},
+                         Shape{.rows = 100, .columns = 900, .per_row = 20});
+  if (is_regression(solver)) shape.classes = 0;
+  Table table = make_table(shape);
+  TrainOptions options = options_for(solver);
+  options.cost = GENERATE(1e-5, 1e-10);
+  CAPTURE(solver, shape.rows, options.cost);
+  const Model model = train_quietly(table, options);
+  CHECK(evaluate(table, model.view(), options, 0).gradient_norm <=
+        0.01 * evaluate(table, model.view(), options, 0, 0).gradient_norm);
+}
+
 TEST_CASE("huge collinear columns do not hide an ordinary one") {
   std::mt19937 random(3);
   std::normal_distribution<double> normal;
