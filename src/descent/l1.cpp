@@ -206,12 +206,65 @@ class ProximalNewton {
     coordinates_.erase(newcomers + most, coordinates_.end());
   }
 
+  // Sweeps crawl where columns are correlated. While no weight changes its sign the model is a plain
+  // quadratic, so this goes straight for its minimum, and starts again from each weight that reaches 0 on the
+  // way. Returns about the gain.
+  double jump() {
+    constexpr int kMostTurns = 10;
+    double gain = 0;
+    for (int turn = 0; turn < kMostTurns; ++turn) {
+      std::vector<Coordinate*> moving;
+      std::vector<std::uint32_t> columns;
+      std::vector<double> gradients;
+      for (Coordinate& at : coordinates_) {
+        const double weight = weights_[at.column] + at.step;
+        if (weight == 0) continue;
+        moving.push_back(&at);
+        columns.push_back(at.column);
+        gradients.push_back(at.gradient + model_->product(at.column) +
+                            std::copysign(penalty(at.column), weight));
+      }
+      const std::vector<double> changes = model_->solve(columns, gradients);
+      double length = 1;
+      const Coordinate* first_at_zero = nullptr;
+      for (std::size_t i = 0; i < changes.size(); ++i) {
+        const double to_zero = -(weights_[columns[i]] + moving[i]->step) / changes[i];
+        if (penalty(columns[i]) == 0 || !(to_zero > 0 && to_zero < length)) continue;
+        length = to_zero;
+        first_at_zero = moving[i];
+      }
+      for (std::size_t i = 0; i < changes.size(); ++i) {
+        Coordinate& at = *moving[i];
+        const double step = &at == first_at_zero ? -weights_[at.column] : at.step + length * changes[i];
+        gain -= gradients[i] * (step - at.step) / 2;
+        model_->move(at.column, step - at.step);
+        at.step = step;
+      }
+      if (first_at_zero == nullptr) break;
+    }
+    return gain;
+  }
+
   void find_step(double violation_now, double goal, double small_gain) {
+    constexpr int kMostRounds = 10;
+    constexpr double kWorthAnotherRound = 0.05;  // of the gain so far
+    admit_few_columns();
+    double gain = 0;
+    for (int round = 0; round < kMostRounds; ++round) {
+      gain += sweep_until_slow(violation_now, goal, small_gain);
+      const double jumped = model_->can_solve() ? jump() : 0;
+      if (jumped <= kWorthAnotherRound * gain) break;
+      gain += jumped;
+    }
+    model_->finish(changes_);
+  }
+
+  // Returns the gain.
+  double sweep_until_slow(double violation_now, double goal, double small_gain) {
     constexpr std::size_t kMostSweeps = 100;
     constexpr double kForcing = 0.3;
     constexpr double kGain = 0.3;
     constexpr double kThorough = 1e-8;
-    admit_few_columns();
     const std::size_t free_sweeps = model_->free_sweeps(coordinates_);
     std::size_t active = coordinates_.size();
     double gain = 0;
@@ -225,7 +278,7 @@ class ProximalNewton {
           static_cast<double>(sweeps) * last.gain <= kGain * gain)
         break;
     }
-    model_->finish(changes_);
+    return gain;
   }
 
   // Backtracks from the full step. Returns the length taken.

@@ -35,6 +35,13 @@ class StepModel {
   virtual double product(std::size_t column) const = 0;
   virtual void move(std::size_t column, double change) = 0;
   virtual void forget_step() = 0;
+  // If X'DX is at hand: the change of these columns alone that minimises gradients'change + change'X'DX
+  // change / 2. It is empty if rounding hides it.
+  virtual bool can_solve() const { return false; }
+  virtual std::vector<double> solve(std::span<const std::uint32_t> /*columns*/,
+                                    std::span<const double> /*gradients*/) const {
+    return {};
+  }
   // Says that these columns are next.
   virtual void expect(std::span<const Coordinate> next) const = 0;
   // Writes X s, and ends the step.

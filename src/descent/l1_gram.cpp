@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "backend/cpu/cholesky.h"
+#include "backend/cpu/kernels.h"
 #include "descent/l1.h"
 #include "descent/loops.h"
 
@@ -53,6 +55,39 @@ class GramModel final : public StepModel {
   void forget_step() override {
     std::fill(step_.begin(), step_.end(), 0.0);
     std::fill(product_.begin(), product_.end(), 0.0);
+  }
+
+  bool can_solve() const override { return true; }
+
+  // Dependent columns get a long change along their dependence, which is what drives one of them to 0.
+  std::vector<double> solve(std::span<const std::uint32_t> columns,
+                            std::span<const double> gradients) const override {
+    constexpr double kDiagonal = 1e13;  // what each column is scaled to, before the identity is added
+    const std::size_t size = columns.size();
+    const std::size_t stride = round_up(size, Dataset::kStrideUnit);
+    const auto entry = [&](std::size_t i, std::size_t j) {
+      return gram_[columns[i] * x_.width + columns[j]];
+    };
+    Buffer<double> scales(size), factor(size * stride), solution(stride);
+    for (std::size_t i = 0; i < size; ++i) {
+      scales[i] = entry(i, i) > 0 ? std::sqrt(kDiagonal / entry(i, i)) : 0;
+      for (std::size_t j = 0; j <= i; ++j) factor[i * stride + j] = scales[i] * entry(i, j) * scales[j];
+      factor[i * stride + i] += 1;
+      solution[i] = -gradients[i] * scales[i];
+    }
+    cpu::factor_cholesky(factor.data(), size, stride);
+    cpu::kernels<double>().solve_factored({factor.data(), size, stride, stride}, solution.data());
+    std::vector<double> change(size);
+    for (std::size_t i = 0; i < size; ++i) change[i] = solution[i] * scales[i];
+
+    // Rounding may have spoilt the factor, so the change must prove itself on the matrix.
+    double curvature = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      for (std::size_t j = 0; j < size; ++j) curvature += change[i] * entry(i, j) * change[j];
+    }
+    const double slope = dot(gradients, change);
+    if (!(slope < 0 && curvature < -2 * slope)) return {};
+    return change;
   }
 
   void expect(std::span<const Coordinate> /*next*/) const override {}

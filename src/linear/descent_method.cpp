@@ -15,6 +15,7 @@
 #include "linear/method.h"
 #include "linear/newton_method.h"
 #include "linear/objectives.h"
+#include "linear/relay.h"
 
 namespace lgpu {
 namespace {
@@ -36,11 +37,8 @@ struct Shape {
   Shape(const RowSource& source, int requested_threads)
       : expected(survey(source)),
         rows(static_cast<double>(source.rows())),
-        columns(static_cast<double>(source.columns())) {
-    constexpr std::size_t kEntriesPerThread = 1 << 15;
-    threads = threads_for(static_cast<std::size_t>(expected.entries + rows), kEntriesPerThread, kMaxThreads);
-    if (threads > 1) threads = std::min(threads, resolve_threads(requested_threads));
-  }
+        columns(static_cast<double>(source.columns())),
+        threads(threads_for_data(source.rows(), expected.entries, requested_threads)) {}
 
   bool is_dense() const { return expected.entries >= 0.3 * rows * columns; }
 
@@ -91,20 +89,15 @@ Packed pack_for(Solver solver, RowSource& source, const Shape& shape, Precision 
 }
 
 // Passes everything on, but lets progress begin where an earlier method left it.
-class Resumed final : public Observer {
+class Resumed final : public Relay {
  public:
-  Resumed(Observer& observer, double done) : observer_(observer), done_(done) {}
+  Resumed(Observer& observer, double done) : Relay(observer), done_(done) {}
 
-  void log(std::string_view text) override { observer_.log(text); }
-  void warn(std::string_view message) override { observer_.warn(message); }
-  void warn_about_option(std::string_view message) override { observer_.warn_about_option(message); }
   void progress(std::string_view stage, double fraction) override {
-    observer_.progress(stage, fraction < 0 ? fraction : done_ + (1 - done_) * fraction);
+    Relay::progress(stage, fraction < 0 ? fraction : done_ + (1 - done_) * fraction);
   }
-  void used(const DeviceUse& use) override { observer_.used(use); }
 
  private:
-  Observer& observer_;
   double done_;
 };
 

@@ -171,6 +171,21 @@ TEST_CASE("descent: a huge column does not spoil the model") {
   CHECK(run.objective <= 1.01 * Run(plain, options_for(solver)).objective);
 }
 
+TEST_CASE("descent: an L1 penalty copes with features far from 0") {
+  const Solver solver = GENERATE(kL1SquaredHinge, kL1Logistic);
+  Table centred = make_table({.rows = GENERATE(300U, 8000U), .columns = 10, .bias = 1});
+  Table shifted = centred;
+  for (std::size_t e = 0; e < shifted.values.size(); ++e) {
+    if (shifted.indices[e] < 10) shifted.values[e] += shifted.indices[e] == 0 ? 2000 : 100;
+  }
+  TrainOptions options = options_for(solver);
+  options.bias = 1;
+  options.regularize_bias = false;  // so that the shift leaves the optimal objective as it is
+  const Run run(shifted, options);
+  CHECK(run.warnings.empty());
+  CHECK(run.objective == Approx(Run(centred, finely(options)).objective).epsilon(0.01));
+}
+
 TEST_CASE("descent: equal rows with opposite labels take few passes") {
   Table table = make_table({.rows = 600, .columns = 20'000, .per_row = 60});
   for (const double label : {1, 2}) {
