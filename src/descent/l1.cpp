@@ -64,10 +64,15 @@ class ProximalNewton {
     std::vector<double> history{objective_};
     double least = now;
     double decrease = objective_;
+    bool undamped = false;  // the last step
     for (int idle_steps = 0; idle_steps < kMostIdleSteps; ++iterations) {
       if (!std::isfinite(now + objective_)) return Ending::kNotFinite;
       const double scale = std::max(objective_, kNegligible * first_objective);
-      if (now == 0 || (now <= goal && decrease <= options_.decrease * scale)) return Ending::kConverged;
+      const bool settled = now <= goal && decrease <= options_.decrease * scale;
+      const bool doubtful = kept_curvature_ > 0 && model_->can_solve() && !undamped;
+      if (now == 0 || (settled && !doubtful)) return Ending::kConverged;
+      undamped = settled;
+      if (undamped) linearise(0);  // kept curvature may be all that made the steps short
       if (iterations >= task_.most_iterations) return Ending::kOutOfIterations;
       done_ = std::max(done_, share_done(first_violation, now, goal));
 

@@ -186,6 +186,19 @@ TEST_CASE("descent: an L1 penalty copes with features far from 0") {
   CHECK(run.objective == Approx(Run(centred, finely(options)).objective).epsilon(0.01));
 }
 
+TEST_CASE("descent: short steps under kept curvature are not taken for convergence") {
+  Table table = table_of({{2, 0, 1, 10}, {1, 100, 100, 10}, {1, 0, 0, 10}, {1, 100, 0, 10}, {2, 0, 100, 10}});
+  for (int copy = 0; copy < 20; ++copy) {
+    table.add(0, 100);
+    table.add(1, copy % 2 == 0 ? 0 : 100);
+    table.add(2, 10);
+    table.end_row(1);
+  }
+  TrainOptions options = options_for(kL1SquaredHinge);
+  options.cost = options.bias = 10;
+  CHECK(Run(table, options).objective <= 4.1);  // w = (-2, 2, -0.1) has no loss
+}
+
 TEST_CASE("descent: equal rows with opposite labels take few passes") {
   Table table = make_table({.rows = 600, .columns = 20'000, .per_row = 60});
   for (const double label : {1, 2}) {

@@ -240,5 +240,27 @@ TEST_CASE("an initial model's classes are matched by label, and its bias by valu
   CHECK_THROWS_WITH(train_on(table, options), "the initial model is not a regression model");
 }
 
+TEST_CASE("a search warns if a huge column ends it early, and never starts above its last cost") {
+  Table table;
+  for (int row = 0; row < 90; ++row) {
+    table.add(0, 1e6 + row);
+    table.add(1, row % 3 == 0 ? 1 : -1);
+    table.end_row(row % 3 == 0 ? 1 : 2);
+  }
+  const TrainOptions options = options_for(Solver::kLogistic);
+  Transcript transcript;
+  const Search early =
+      search_parameters(table, table.labels, options, seeded_folds(table, 3), {}, transcript);
+  CHECK(early.best.score == Approx(2.0 / 3));
+  REQUIRE(transcript.warnings.size() == 1);
+  CHECK_THAT(transcript.warnings[0], Catch::Contains("scale the data"));
+
+  const Search late =
+      search_parameters(table, table.labels, options, seeded_folds(table, 3), {4096}, transcript);
+  CHECK(late.best.cost == 1024);
+  CHECK(late.best.score == 1);
+  CHECK(transcript.warnings.size() == 1);
+}
+
 }  // namespace
 }  // namespace lgpu::test
