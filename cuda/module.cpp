@@ -2,7 +2,7 @@
 
 #include <mutex>
 #include <set>
-#include <utility>
+#include <tuple>
 
 #include "cuda/cuda_executor.h"
 #include "cuda/device_scope.h"
@@ -31,13 +31,14 @@ std::size_t free_bytes(int gpu) {
 // when a job needs it.
 void check_once(const Job& job, const GpuGrant& grant) {
   static std::mutex mutex;
-  static std::set<std::pair<int, JobKind>> passed;
+  static std::set<std::tuple<int, Precision, bool, bool, bool>> passed;
   const JobKind kind{job.data->precision, job.data->is_dense(), job.width > 1,
                      choose_granularity(job, grant).factors};
+  const std::tuple key(grant.gpu, kind.precision, kind.dense, kind.batched, kind.factors);
   const std::lock_guard lock(mutex);
-  if (passed.contains({grant.gpu, kind})) return;
+  if (passed.contains(key)) return;
   check_against_cpu(kind, grant);
-  passed.insert({grant.gpu, kind});
+  passed.insert(key);
 }
 
 template <auto kMake>

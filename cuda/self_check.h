@@ -1,7 +1,5 @@
 #pragma once
 
-#include <compare>
-
 #include "data/dataset.h"
 #include "optim/gpu_module.h"
 
@@ -10,8 +8,6 @@ namespace lgpu::gpu {
 struct JobKind {
   Precision precision;
   bool dense, batched, factors;
-
-  auto operator<=>(const JobKind&) const = default;
 };
 
 // Runs a tiny job of this kind on the GPU, and throws DeviceError unless it agrees with the CPU.
