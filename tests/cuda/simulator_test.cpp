@@ -126,12 +126,10 @@ TEST_CASE("simulator: the runtime's rules are enforced") {
   cudaSetDevice(1);
   expect_violation(b.fill(1, b.stream), "another device");
   cudaSetDevice(0);
-#ifndef __SANITIZE_ADDRESS__  // which ends the program at the write itself
   void* block = nullptr;
   cudaMalloc(&block, kBytes);
   cub::DeviceFor::Bulk(kCount + 1, Fill{static_cast<float*>(block), 1}, b.stream);
   expect_violation(cudaFree(block), "wrote outside");
-#endif
 }
 
 TEST_CASE("simulator: the libraries' arguments are checked") {

@@ -117,7 +117,7 @@ Table copy_rows(const RowSource& source, std::span<const double> labels) {
   return table;
 }
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef LIBLINEAR_GPU_SANITIZE
 constexpr bool kSanitized = true;
 #else
 constexpr bool kSanitized = false;

@@ -320,7 +320,7 @@ TEST_CASE("a caller with a later header is served until it sets an option that i
 }
 
 TEST_CASE("running out of memory is a status, and the next training works") {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef LIBLINEAR_GPU_SANITIZE
   report_skip("AddressSanitizer cannot run in a limited address space");
 #else
   const Csr small(make_table({}));

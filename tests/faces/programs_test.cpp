@@ -280,7 +280,7 @@ TEST_CASE("a full disk or a closed pipe is an error, and older files stay") {
   CHECK(work.names() == Names{"m", "ok", "old"});
 }
 
-#ifndef __SANITIZE_ADDRESS__  // it cannot start under a limit on address space
+#ifndef LIBLINEAR_GPU_SANITIZE  // it cannot start under a limit on address space
 TEST_CASE("under a memory cap, train says so and predict streams") {
   const Workspace work;
   const std::string rows = "ulimit -v 200000; yes '1 1:2 3:4 5:6 7:8 9:2' | head -n 5000000 | ";
