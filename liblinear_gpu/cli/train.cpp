@@ -16,6 +16,7 @@
 #include "io/messages.h"
 #include "io/model_file.h"
 #include "io/row_weights.h"
+#include "linear/objectives.h"
 #include "linear/selection.h"
 
 namespace lgpu::cli {
@@ -56,10 +57,7 @@ class SideInputs {
       options.row_weights = row_weights_ = read_row_weights(file);
     }
     if (command.initial_model_path) {
-      const Solver solver = options.solver;
-      if (solver != Solver::kLogistic && solver != Solver::kSquaredHinge &&
-          solver != Solver::kSquaredRegression)
-        throw Error("-i needs -s 0, 2 or 11");
+      if (!is_primal_l2(options.solver)) throw Error("-i needs -s 0, 2 or 11");
       initial_model_ = read_model(*command.initial_model_path, options.threads);
       options.initial_model = initial_model_.view();
     }

@@ -7,9 +7,6 @@
 namespace lgpu {
 namespace {
 
-// From this share of filled cells on, dense rows are quicker to multiply and at most twice as large.
-constexpr double kDenseFrom = 0.3;
-
 template <class T>
 double fill_dense_rows(const RowSource& source, Range rows, std::size_t stride, T* row) {
   const std::size_t columns = source.columns();
@@ -139,7 +136,7 @@ std::unique_ptr<Packing> begin_dense(RowSource& source, const Survey& survey, co
 
 std::unique_ptr<Packing> begin_packing(RowSource& source, const Survey& survey, const PackOptions& options) {
   const double cells = static_cast<double>(source.rows()) * static_cast<double>(source.columns());
-  return (survey.entries >= kDenseFrom * cells ? begin_dense : begin_sparse)(source, survey, options);
+  return (suits_dense(survey, cells) ? begin_dense : begin_sparse)(source, survey, options);
 }
 
 }  // namespace lgpu

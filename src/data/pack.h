@@ -18,6 +18,9 @@ struct Survey {
 
 Survey survey(const RowSource& source);
 
+// From this share of filled cells on, dense rows are quicker to multiply and at most twice as large.
+inline bool suits_dense(const Survey& survey, double cells) { return survey.entries >= 0.3 * cells; }
+
 struct PackOptions {
   Precision precision = Precision::kDouble;
   int threads = 1;

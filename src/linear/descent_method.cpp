@@ -40,7 +40,7 @@ struct Shape {
         columns(static_cast<double>(source.columns())),
         threads(threads_for_data(source.rows(), expected.entries, requested_threads)) {}
 
-  bool is_dense() const { return expected.entries >= 0.3 * rows * columns; }
+  bool is_dense() const { return suits_dense(expected, rows * columns); }
 
   Survey expected;
   double rows, columns;
@@ -323,9 +323,9 @@ bool descent_beats_newton(const Shape& shape) {
 std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions& options,
                                       Observer& observer) {
   const Solver solver = options.solver;
-  const bool primal = solver == kLogistic || solver == kSquaredHinge || solver == kSquaredRegression;
   const bool wants_gpu = options.device == Device::kGpu || options.device == Device::kMix;
-  if (primal || (is_dual(solver) && wants_gpu)) return make_newton_method(set, options, observer);
+  if (is_primal_l2(solver) || (is_dual(solver) && wants_gpu))
+    return make_newton_method(set, options, observer);
   if (wants_gpu) observer.warn(fmt::format("solver {} trains on the CPU only", static_cast<int>(solver)));
   set.rows.restore();
   const Shape shape(set.rows, options.threads);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <initializer_list>
 
+#include "linear/objectives.h"
+
 namespace lgpu {
 namespace {
 
@@ -27,7 +29,7 @@ const char* liblinear_refusal(const TrainOptions& o) {
   }
   if (solver_name(o.solver).empty()) return "unknown solver type";
   const bool warm = o.initial_weights != nullptr || o.initial_model;
-  if (warm && !is_one_of(o.solver, {kLogistic, kSquaredHinge, kSquaredRegression})) {
+  if (warm && !is_primal_l2(o.solver)) {
     return "Initial-solution specification supported only for solvers L2R_LR, L2R_L2LOSS_SVC, and "
            "L2R_L2LOSS_SVR";
   }

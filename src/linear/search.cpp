@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/error.h"
+#include "linear/objectives.h"
 #include "linear/selection.h"
 #include "linear/validator.h"
 
@@ -242,9 +243,8 @@ class Searcher {
 }  // namespace
 
 const char* check_search(const TrainOptions& options) {
-  const bool supported = options.solver == Solver::kLogistic || options.solver == Solver::kSquaredHinge ||
-                         options.solver == Solver::kSquaredRegression;
-  return supported ? nullptr : "Warm-start parameter search only available for -s 0, -s 2 and -s 11";
+  return is_primal_l2(options.solver) ? nullptr
+                                      : "Warm-start parameter search only available for -s 0, -s 2 and -s 11";
 }
 
 Search search_parameters(RowSource& rows, std::span<const double> labels, const TrainOptions& options,
