@@ -77,6 +77,9 @@ std::string Report::json(const TrainOptions& options, const Results& results) co
                    {"start_seconds", use_.start_seconds},
                    {"load_seconds", use_.load_seconds},
                    {"solve_seconds", use_.solve_seconds}};
+  } else if (use_.passes.count > 0) {
+    json["passes"] = {
+        {"count", use_.passes.count}, {"seconds", use_.passes.seconds}, {"bytes", use_.passes.bytes}};
   }
   json["warnings"] = warnings_;
   // Warnings can quote file names, which need not be UTF-8.

@@ -10,6 +10,7 @@
 namespace lgpu {
 
 class Packing;
+struct PassTally;
 
 enum class LossKind : std::int32_t { kLogistic, kSquaredHinge, kSquaredInsensitive };
 
@@ -97,8 +98,9 @@ struct Job {
   int threads = 1;
   std::span<const double> row_weights = {};  // none negative; empty if all are 1
   std::span<const std::int32_t> folds = {};  // each row's, from 0; may be empty
-  Packing* packing = nullptr;  // of `data`, on no fewer threads, if some shards may still have to be packed
-  double row_share = 1;        // if `data` is a sample of the rows that the problems have: its share of them
+  Packing* packing = nullptr;   // of `data`, on no fewer threads, if some shards may still have to be packed
+  double row_share = 1;         // if `data` is a sample of the rows that the problems have: its share of them
+  PassTally* passes = nullptr;  // if not null, the CPU adds its passes to it
 
   // Whether a Hessian of these rows would resemble that of all.
   bool has_rows_for_hessian() const { return row_share == 1 || data->rows >= 8 * data->columns(); }

@@ -5,6 +5,13 @@
 
 namespace lgpu {
 
+// The CPU's readings of the packed X.
+struct PassTally {
+  double count = 0;
+  double seconds = 0;
+  std::size_t bytes = 0;  // of one pass
+};
+
 // Where a packed dataset was trained on, and at what cost.
 struct DeviceUse {
   std::string_view device = "cpu";  // or "gpu", or "mix"; where the work ended, if a GPU failed
@@ -14,6 +21,7 @@ struct DeviceUse {
   double start_seconds = 0;        // starting CUDA, the self-check, allocating
   double load_seconds = 0;         // packing, upload and the first pass, which overlap
   double solve_seconds = 0;
+  PassTally passes = {};
 };
 
 // The engine's only way to speak. It is called on the thread that called the engine, and may throw to

@@ -72,6 +72,22 @@ struct Dataset {
   std::size_t cold_tiles() const { return divide_up(columns() - hot_columns, ColdEntries::kTileColumns); }
 };
 
+// What the shards hold, once all are packed.
+inline std::size_t packed_bytes(const Dataset& data) {
+  const std::size_t value = data.precision == Precision::kSingle ? sizeof(float) : sizeof(double);
+  if (data.is_dense()) return data.rows * data.stride * value;
+  const auto entry = [&](std::size_t place, const void* values) {
+    return place + (values != nullptr ? value : 0);
+  };
+  std::size_t bytes = 0;
+  for (const Shard& shard : data.shards) {
+    bytes += shard.rows.size() * sizeof(*shard.hot.starts) +
+             shard.hot.starts[shard.rows.size()] * entry(sizeof(*shard.hot.columns), shard.hot.values) +
+             shard.cold.starts[data.cold_tiles()] * entry(sizeof(*shard.cold.positions), shard.cold.values);
+  }
+  return bytes;
+}
+
 // Calls visit(row within the shard, column, value) for each entry of a sparse shard with values of type T:
 // first the hot entries, then the cold ones.
 template <class T, class Visit>

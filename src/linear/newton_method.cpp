@@ -180,6 +180,8 @@ class NewtonMethod final : public Method {
     use.start_seconds -= told_.start_seconds;
     use.load_seconds -= told_.load_seconds;
     use.solve_seconds -= told_.solve_seconds;
+    use.passes.count -= told_.passes.count;
+    use.passes.seconds -= told_.passes.seconds;
     told_ = placement_->use();
     observer_.used(use);
   }

@@ -27,6 +27,8 @@ inline void add_use(DeviceUse& total, DeviceUse use) {
   use.start_seconds += total.start_seconds;
   use.load_seconds += total.load_seconds;
   use.solve_seconds += total.solve_seconds;
+  use.passes.count += total.passes.count;
+  use.passes.seconds += total.passes.seconds;
   total = use;
 }
 

@@ -3,30 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <string>
 
 #include "backend/cpu/cpu_executor.h"
 #include "backend/split_executor.h"
+#include "core/stopwatch.h"
 #include "optim/gpu_module.h"
 #include "optim/gpu_plan.h"
 #include "optim/workspace_on.h"
 
 namespace lgpu {
 namespace {
-
-class Stopwatch {
- public:
-  // The seconds since the last lap, or the start.
-  double lap() {
-    const Clock::time_point before = std::exchange(last_, Clock::now());
-    return std::chrono::duration<double>(last_ - before).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point last_ = Clock::now();
-};
 
 template <template <class> class E, class... Arguments>
 std::unique_ptr<Workspace> make_workspace(const Job& job, const Arguments&... arguments) {
@@ -57,6 +44,7 @@ std::unique_ptr<Workspace> make_cpu_workspace(const Job& job) { return make_work
 
 Placement::Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer)
     : job_(job), problems_(problems), device_(device), gpus_(std::move(gpus)), observer_(observer) {
+  job_.passes = &use_.passes;
   if (!wants_gpu_for(1)) device_ = Device::kCpu;
   place();
 }
@@ -119,6 +107,7 @@ void Placement::place_on_gpus() {
 void Placement::place_on_cpu() {
   Stopwatch stopwatch;
   workspace_ = make_cpu_workspace(job_);
+  use_.passes.bytes = packed_bytes(*job_.data);
   use_.device = "cpu";
   use_.gpus = 0;
   use_.gpu_share = 0;

@@ -23,6 +23,7 @@ class Placement {
  public:
   // `problems` is how many there will be in all batches together.
   Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer);
+  Placement(Placement&&) = delete;  // the job points into it
 
   // Solves a batch into `weights`: Job::width vectors of the dataset's columns. If `warm`, starts from them.
   std::vector<Standing> solve(const Batch& batch, std::span<double> weights, bool warm);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/observer.h"
+#include "core/stopwatch.h"
 #include "data/pack.h"
 
 namespace lgpu {
@@ -44,6 +46,15 @@ bool CpuExecutor<T>::select(const ProblemState* states, Phase phase) {
 }
 
 template <class T>
+void CpuExecutor<T>::run(const cpu::Pass<T>& pass) {
+  Stopwatch stopwatch;
+  const double readings = runner_->run(pass);
+  if (job_.passes == nullptr) return;
+  job_.passes->count += readings;
+  job_.passes->seconds += stopwatch.lap();
+}
+
+template <class T>
 void CpuExecutor<T>::add_up(std::size_t count, FunctionRef<Sums(std::size_t, Range)> part,
                             FunctionRef<void(std::size_t, const Sums&)> finish) {
   const auto parts =
@@ -73,11 +84,11 @@ void CpuExecutor<T>::evaluate(ProblemState* states, const T* in, bool in_is_zero
     kernels_.evaluate_rows(states[slot].problem, rows_.facts().from(rows.first), scores, rows.size(),
                            loss_sums_[worker * sums_stride + slot]);
   };
-  runner_->run({.slots = selected_,
-                .in = in_is_zero ? nullptr : in,
-                .transform = to_slopes,
-                .out = out,
-                .accumulation = cpu::Pass<T>::kPrecise});
+  run({.slots = selected_,
+       .in = in_is_zero ? nullptr : in,
+       .transform = to_slopes,
+       .out = out,
+       .accumulation = cpu::Pass<T>::kPrecise});
   for (const std::size_t slot : selected_) {
     ProblemState::Trial& trial = states[slot].trial = {};
     for (std::size_t at = slot; at < loss_sums_.size(); at += sums_stride) {
@@ -118,8 +129,7 @@ void CpuExecutor<T>::prepare_curvature(ProblemState* states, T* out) {
   const auto to_curvatures = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
     std::copy_n(rows_of(curvatures_, slot, rows), rows.size(), scores);
   };
-  runner_->run(
-      {.slots = selected_, .transform = to_curvatures, .out = out, .accumulation = cpu::Pass<T>::kSquares});
+  run({.slots = selected_, .transform = to_curvatures, .out = out, .accumulation = cpu::Pass<T>::kSquares});
 }
 
 template <class T>
@@ -136,8 +146,7 @@ void CpuExecutor<T>::hessian_product(ProblemState* states, const T* in, T* out) 
     const T* curvatures = rows_of(curvatures_, slot, rows);
     for (std::size_t i = 0; i < rows.size(); ++i) scores[i] *= curvatures[i];
   };
-  runner_->run(
-      {.slots = selected_, .in = in, .transform = scale, .out = out, .relevant = curvatures_.data()});
+  run({.slots = selected_, .in = in, .transform = scale, .out = out, .relevant = curvatures_.data()});
 }
 
 template <class T>
@@ -146,7 +155,7 @@ void CpuExecutor<T>::project_step(ProblemState* states, const T* in) {
   const auto keep = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
     std::copy_n(scores, rows.size(), rows_of(trial_scores_, slot, rows));
   };
-  runner_->run({.slots = selected_, .in = in, .transform = keep});
+  run({.slots = selected_, .in = in, .transform = keep});
 }
 
 template <class T>

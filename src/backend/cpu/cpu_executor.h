@@ -92,6 +92,7 @@ class CpuExecutor {
 
   // Lists the slots in this phase in selected_, and says whether there are any.
   bool select(const ProblemState* states, Phase phase);
+  void run(const cpu::Pass<T>& pass);
   // For each selected slot, runs `part` in parallel over [0, count) and hands the total to `finish`.
   void add_up(std::size_t count, FunctionRef<Sums(std::size_t slot, Range)> part,
               FunctionRef<void(std::size_t slot, const Sums&)> finish);

@@ -22,7 +22,7 @@ class DenseRunner final : public PassRunner<T> {
     }
   }
 
-  void run(const Pass<T>& pass) override {
+  double run(const Pass<T>& pass) override {
     const std::size_t count = pass.slots.size();
     for (std::size_t c = 0; c < count && pass.in != nullptr; ++c) {
       std::copy_n(pass.in + pass.slots[c] * job_.vector_stride(), job_.data->columns(),
@@ -37,6 +37,7 @@ class DenseRunner final : public PassRunner<T> {
       }
     });
     if (pass.out != nullptr) add_up(pass);
+    return 1;
   }
 
  private:

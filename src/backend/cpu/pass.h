@@ -36,7 +36,8 @@ template <class T>
 class PassRunner {
  public:
   virtual ~PassRunner() = default;
-  virtual void run(const Pass<T>& pass) = 0;
+  // Returns how many times it read X.
+  virtual double run(const Pass<T>& pass) = 0;
 };
 
 template <class T>

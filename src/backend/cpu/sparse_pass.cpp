@@ -48,8 +48,9 @@ class SparseRunner final : public PassRunner<T> {
     }
   }
 
-  void run(const Pass<T>& pass) override {
+  double run(const Pass<T>& pass) override {
     Pass<T> part = pass;
+    double readings = 0;
     for (std::span slots = pass.slots; !slots.empty(); slots = slots.subspan(part.slots.size())) {
       part.slots = slots.first(slots.size() >= kLeastSideBySide ? std::min(slots.size(), kSideBySide) : 1);
       if (part.slots.size() == 1) {
@@ -57,7 +58,9 @@ class SparseRunner final : public PassRunner<T> {
       } else {
         run_lanes<kSideBySide>(part, kernels_.side_by_side);
       }
+      ++readings;
     }
+    return readings;
   }
 
  private:
