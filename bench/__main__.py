@@ -10,10 +10,11 @@ from bench import paths
 from bench.datasets import HEART_SCALE
 from bench.machine import describe_machine
 from bench.measure import Plan, measure
-from bench.parts import PARTS
-from bench.results import Results, Row, Setup, load_results
-from bench.tables import describe_setup, format_seconds, full_tables
-from bench.targets import compare
+from bench.parts import PARTS, PEERS
+from bench.results import Results, Row, Run, Setup, load_results
+from bench.shapes import AXES, axis_of
+from bench.tables import describe_setup, format_seconds, full_tables, three_digits, verdict
+from bench.targets import all_rows_count, compare
 
 
 def positive(kind: type[float]) -> Callable[[str], float]:
@@ -31,8 +32,16 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="default: all")
-    add("--workloads", nargs="+", choices=workloads, default=workloads, help="default: all")
+    add(
+        "--workloads",
+        nargs="+",
+        choices=[*workloads, *AXES],
+        default=workloads,
+        metavar="NAME",
+        help="workloads, or axes or points of the sweep: %(choices)s (default: all)",
+    )
     add("--solvers", nargs="+", type=int, choices=solvers, default=solvers, help="default: all")
+    add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS), help="default: all; may be empty")
     add("--scale", type=positive(float), default=1.0, help="multiplies the rows (default 1)")
     add("--seed", type=int, default=1, help="redraws the synthetic workloads (default 1)")
     add("--threads", type=positive(int), default=2, help="for ours and liblinear-multicore (default 2)")
@@ -46,15 +55,24 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     add("--results", type=Path, help="default: build/benchmark/scaleX-seedN-threadsN.json")
     add("--saved", action="store_true", help="measure nothing: use the saved results")
     add("--publish", action="store_true", help="write the results into README.md and docs/")
-    return parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    chosen = (name for word in args.workloads for name in workloads if word in (name, axis_of(name)))
+    args.workloads = list(dict.fromkeys(chosen))
+    return args
 
 
-def progress_line(row: Row) -> str:
-    times = (
-        f"{name} {format_seconds(statistics.median(run.seconds for run in runs))}"
-        for name, runs in row.runs.items()
-    )
-    return f"{row.workload}, {row.part}, -s {row.solver}: {', '.join(times)}"
+def summary(runs: list[Run]) -> str:
+    seconds = format_seconds(statistics.median(run.seconds for run in runs))
+    cpu_seconds = format_seconds(statistics.median(run.cpu_seconds for run in runs))
+    peak = f", {runs[0].peak_mib:.0f} MiB" if runs[0].peak_mib else ""
+    return f"{seconds} (CPU {cpu_seconds}{peak})"
+
+
+def progress_line(setup: Setup, row: Row) -> str:
+    times = ", ".join(f"{name} {summary(runs)}" for name, runs in row.runs.items())
+    comparisons = [each for of_target in compare(Results(setup, [row])).values() for each in of_target]
+    verdicts = "".join(f" | {three_digits(each.ratio)}x {verdict(each)}" for each in comparisons)
+    return f"{row.workload}, {row.part}, -s {row.solver}: {times}{verdicts}"
 
 
 def measure_into(path: Path, args: argparse.Namespace) -> Results:
@@ -69,8 +87,9 @@ def measure_into(path: Path, args: argparse.Namespace) -> Results:
         args.workloads.remove("heart_scale")
 
     measured = False
-    for row in measure(setup, Plan(args.parts, args.workloads, args.solvers, args.repeats, args.budget)):
-        print(progress_line(row), flush=True)
+    plan = Plan(args.parts, args.workloads, args.solvers, args.repeats, args.budget, args.peers)
+    for row in measure(setup, plan):
+        print(progress_line(setup, row), flush=True)
         results.put(row)
         results.save(path)
         measured = True
@@ -91,7 +110,7 @@ def main(argv: list[str] | None = None) -> int:
 
         publish(results, paths.ROOT)
         print("Published to README.md and docs/")
-    return int(any(each.fault for of_target in compare(results).values() for each in of_target))
+    return 0 if all_rows_count(results) else 1
 
 
 if __name__ == "__main__":

@@ -91,14 +91,25 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Options:
+    c: float = 1
+    eps: float | None = None  # The solver's own, if none.
+
+
+DEFAULTS = Options()
+
+
+@dataclass(frozen=True)
 class Library:
     path: Path
     threads: int = 1
     multicore_layout: bool = False
 
-    def time_train(self, problem: Problem, solver: int, calls: int = 1) -> tuple[Run, Model]:
+    def time_train(
+        self, problem: Problem, solver: int, calls: int = 1, options: Options = DEFAULTS
+    ) -> tuple[Run, Model]:
         """The median of `calls` calls."""
-        return self._in_child(lambda: self._train_here(problem, solver, calls))
+        return self._in_child(lambda: self._train_here(problem, solver, calls, options))
 
     def time_cross_validation(self, problem: Problem, solver: int) -> Run:
         def validate() -> Run:
@@ -145,14 +156,18 @@ class Library:
         library.set_print_string_function(ctypes.CDLL(None).strlen)
         return library
 
-    def _arguments(self, problem: Problem, solver: int) -> tuple[Any, Any]:
+    def _arguments(self, problem: Problem, solver: int, options: Options = DEFAULTS) -> tuple[Any, Any]:
         parameter = CMulticoreParameter(nr_thread=self.threads) if self.multicore_layout else CParameter()
-        parameter.solver_type, parameter.eps, parameter.C = solver, SOLVERS[solver][1], 1
+        parameter.solver_type, parameter.eps, parameter.C = (
+            solver,
+            options.eps or SOLVERS[solver][1],
+            options.c,
+        )
         parameter.p, parameter.nu, parameter.regularize_bias = 0.1, 0.5, 1
         return ctypes.byref(problem.struct), ctypes.byref(parameter)
 
-    def _train_here(self, problem: Problem, solver: int, calls: int) -> tuple[Run, Model]:
-        library, arguments = self._load(), self._arguments(problem, solver)
+    def _train_here(self, problem: Problem, solver: int, calls: int, options: Options) -> tuple[Run, Model]:
+        library, arguments = self._load(), self._arguments(problem, solver, options)
         runs = []
         for _ in range(calls):
             run, trained = time_call(library.train, arguments)

@@ -55,6 +55,10 @@ def draw_chart(results: Results, path: Path) -> None:
     all_axes[0].plot([], [], "|", color="black", markersize=10, label="target")
     figure.legend(loc="outside right center", frameon=False)
     figure.supxlabel(f"Times faster than the peer. {describe_setup(results.setup)}", fontsize=9)
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
     # Fixed ids and no date: the same results give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "benchmark", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None})

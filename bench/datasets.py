@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from bench import paths
 from bench.libsvm_text import write_libsvm
+from bench.shapes import POINTS, draw_point
 from bench.workloads import REAL_DATA, WORKLOADS
 
 HEART_SCALE = Path("/usr/share/doc/liblinear-tools/examples/heart_scale")
@@ -18,6 +19,20 @@ class Dataset:
     text: Path
     x: sp.csr_matrix
     y: np.ndarray
+
+
+@dataclass
+class Arrays:
+    """A point of the sweep. It is quick to draw, so it has no file."""
+
+    x: sp.csr_matrix
+    y: np.ndarray
+
+
+def load_data(name: str, scale: float, seed: int) -> Dataset | Arrays:
+    if name in POINTS:
+        return Arrays(*draw_point(np.random.default_rng(seed), POINTS[name], scale))
+    return load_dataset(name, scale, seed)
 
 
 def load_dataset(name: str, scale: float, seed: int) -> Dataset:

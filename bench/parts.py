@@ -1,74 +1,35 @@
 """The parts of the benchmark. Each names its contenders, and says how one run is timed and checked."""
 
-import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
+
+import numpy as np
 
 from bench import paths
-from bench.c_api import Library, Problem
-from bench.certify import Model, certify, read_model
+from bench.bandwidth import read_bytes_per_second
+from bench.c_api import DEFAULTS, Library, Options, Problem
 from bench.datasets import Dataset
+from bench.jobs import Bench
+from bench.libsvm_text import write_libsvm
 from bench.programs import read_into_page_cache, time_program
 from bench.results import OURS, Run
-from bench.workloads import WORKLOADS
+from bench.shapes import POINTS
+from bench.workloads import REAL_DATA, WORKLOADS
 
 OFFICIAL = "LIBLINEAR 2.50"
 MULTICORE = "liblinear-multicore"
 DEBIAN = "Debian's LIBLINEAR"
+PEERS = {"official": OFFICIAL, "multicore": MULTICORE, "debian": DEBIAN}
+# Ours again, as the baseline of a target.
+A_TENTH = "a tenth of the rows"
+TWO_THREADS = "2 threads"
 
 CALLS_ON_SMALL_DATA = 1000
+VALUES_PER_SWEEP_RUN = 500_000  # A smaller point repeats its call until it has trained on as many.
 
 Contenders = dict[str, Callable[[], Run]]
-
-
-@dataclass
-class Bench:
-    """What the parts share while one workload is loaded."""
-
-    data: Dataset
-    threads: int
-    scratch: Path
-    certificates: dict[str, tuple[float, float | None]] = field(default_factory=dict)
-
-    @cached_property
-    def problem(self) -> Problem:
-        return Problem(self.data.x, self.data.y)
-
-    def our_program(self, name: str) -> list[str | Path]:
-        return [paths.BUILD / "bin" / name, "-m", str(self.threads), "--device", "cpu"]
-
-    def certified(self, run: Run, digest: str, model: Callable[[], Model]) -> Run:
-        """Repeats mostly return the same model, which is then judged once."""
-        if digest not in self.certificates:
-            self.certificates[digest] = certify(self.data.x, self.data.y, model())
-        objective, gradient_ratio = self.certificates[digest]
-        return replace(run, objective=objective, gradient_ratio=gradient_ratio)
-
-    def call_train(self, library: Library, solver: int, calls: int = 1) -> Run:
-        run, model = library.time_train(self.problem, solver, calls)
-        digest = hashlib.sha256(f"{model.solver} {model.labels}".encode() + model.w.tobytes()).hexdigest()
-        return self.certified(run, digest, lambda: model)
-
-    def run_train(self, program: list[str | Path], solver: int) -> Run:
-        model = self.fresh_file("model")
-        run = time_program(*program, "-q", "-s", str(solver), self.data.text, model)
-        return self.certified(run, file_digest(model), lambda: read_model(model))
-
-    def run_predict(self, program: list[str | Path], model: Path) -> Run:
-        output = self.fresh_file("predictions")
-        run = time_program(*program, self.data.text, model, output)
-        return replace(run, output_digest=file_digest(output))
-
-    def fresh_file(self, name: str) -> Path:
-        """A program that writes nothing must not be judged by what the one before it wrote."""
-        (self.scratch / name).unlink(missing_ok=True)
-        return self.scratch / name
-
-
-def file_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def libraries(bench: Bench) -> dict[str, Library]:
@@ -78,9 +39,10 @@ def libraries(bench: Bench) -> dict[str, Library]:
     }
 
 
-def train_calls(bench: Bench, solver: int, calls: int = 1) -> Contenders:
+def train_calls(bench: Bench, solver: int, calls: int = 1, options: Options = DEFAULTS) -> Contenders:
     return {
-        name: partial(bench.call_train, library, solver, calls) for name, library in libraries(bench).items()
+        name: partial(bench.call_train, library, solver, calls, options)
+        for name, library in libraries(bench).items()
     }
 
 
@@ -94,7 +56,7 @@ def model_selection(bench: Bench, solver: int, time: Callable[[Library, Problem,
 
 
 def file_to_model(bench: Bench, solver: int) -> Contenders:
-    read_into_page_cache(bench.data.text)
+    read_into_page_cache(bench.text)
     return {
         OURS: partial(bench.run_train, bench.our_program("train"), solver),
         DEBIAN: partial(bench.run_train, ["liblinear-train"], solver),
@@ -103,10 +65,40 @@ def file_to_model(bench: Bench, solver: int) -> Contenders:
 
 def predict_file(bench: Bench, solver: int) -> Contenders:
     model = bench.fresh_file("model-to-apply")
-    time_program(*bench.our_program("train"), "-q", "-s", str(solver), bench.data.text, model)
+    time_program(*bench.our_program("train"), "-q", "-s", str(solver), bench.text, model)
     return {
         OURS: partial(bench.run_predict, bench.our_program("predict"), model),
         DEBIAN: partial(bench.run_predict, ["liblinear-predict"], model),
+    }
+
+
+def sweep_point(bench: Bench, solver: int) -> Contenders:
+    classes = len(np.unique(bench.data.y))
+    values = (bench.data.x.nnz + bench.data.x.shape[1]) * (1 if classes == 2 else classes)
+    return train_calls(bench, solver, max(1, VALUES_PER_SWEEP_RUN // values))
+
+
+def passes_and_bandwidth(bench: Bench, solver: int) -> Contenders:
+    def run() -> Run:
+        return replace(bench.count_passes(solver), read_bytes_per_second=read_bytes_per_second(bench.threads))
+
+    return {OURS: run}
+
+
+def tenfold_rows(bench: Bench, solver: int) -> Contenders:
+    text, rows = bench.fresh_file("tenth"), len(bench.data.y) // 10
+    x, y = bench.data.x[:rows], bench.data.y[:rows]
+    tenth = Bench(Dataset(text, write_libsvm(text, x, y), y), bench.threads, bench.scratch)
+    return {
+        OURS: partial(bench.count_passes, solver),
+        A_TENTH: lambda: replace(tenth.count_passes(solver), objective=None),  # That of another problem.
+    }
+
+
+def many_threads(bench: Bench, solver: int) -> Contenders:
+    return {
+        name: partial(bench.run_train, bench.our_program("train", threads), solver)
+        for name, threads in ((OURS, 64), (TWO_THREADS, 2))
     }
 
 
@@ -117,6 +109,9 @@ class Part:
     solvers: tuple[int, ...] = (0, 2)
     shares: dict[str, float] = field(default_factory=dict)  # Of the rows, where the peer would take minutes.
     unsuited: tuple[tuple[str, int], ...] = ()
+    seed_offset: int = 0
+    most_budget_seconds: float = math.inf
+    peers_run_once: bool = False
 
     def has_row(self, workload: str, solver: int) -> bool:
         return (
@@ -144,4 +139,22 @@ PARTS = {
     "search": Part(
         partial(model_selection, time=Library.time_search), ("news", "psm"), (2,), {"news": 0.1, "psm": 0.1}
     ),
+    "tolerance": Part(partial(train_calls, options=Options(eps=0.0001)), peers_run_once=True),
+    "cost": Part(partial(train_calls, options=Options(c=100)), peers_run_once=True),
+    "redrawn": Part(
+        train_calls,
+        tuple(name for name in WORKLOADS if name not in REAL_DATA),
+        seed_offset=1,
+        peers_run_once=True,
+    ),
+    "sweep": Part(
+        sweep_point,
+        tuple(POINTS),
+        (0, 1, 2),
+        unsuited=(("rows=1e7", 1),),  # LIBLINEAR would take minutes.
+        most_budget_seconds=1,
+    ),
+    "passes": Part(passes_and_bandwidth, most_budget_seconds=2),
+    "growth": Part(tenfold_rows, ("news", "psm"), most_budget_seconds=2),
+    "threads": Part(many_threads, ("clicks",), most_budget_seconds=0),
 }

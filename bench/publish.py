@@ -1,11 +1,47 @@
 """Writes the results into the README and the docs."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.chart import draw_chart
 from bench.results import Results
+from bench.sweep_chart import draw_sweep
 from bench.tables import describe_setup, full_tables, headline_table
-from bench.targets import NEWTON_BLOCK, SOLVERS_BLOCK, in_block
+
+
+@dataclass(frozen=True)
+class Chart:
+    file: str
+    description: str
+    draw: Callable[[Results, Path], None]
+
+
+@dataclass(frozen=True)
+class Block:
+    """A marked stretch of the benchmark's page. Each is published on its own, and so at its own scale."""
+
+    name: str
+    parts: tuple[str, ...]
+    in_readme: bool = False
+    chart: Chart | None = None
+
+
+BLOCKS = (
+    Block(
+        "benchmark",
+        ("library", "train", "predict", "small"),
+        in_readme=True,
+        chart=Chart("benchmark.svg", "Speed-up over each peer, by workload", draw_chart),
+    ),
+    Block("benchmark-solvers", ("default", "others", "cv", "search"), in_readme=True),
+    Block("benchmark-tolerance", ("tolerance",)),
+    Block("benchmark-cost", ("cost",)),
+    Block("benchmark-redrawn", ("redrawn",)),
+    Block("benchmark-sweep", ("sweep",), chart=Chart("sweep.svg", "Speed-up along each axis", draw_sweep)),
+    Block("benchmark-passes", ("passes",)),
+    Block("benchmark-growth", ("growth", "threads")),
+)
 
 
 def markers(block: str) -> tuple[str, str]:
@@ -22,13 +58,13 @@ def with_block(page: Path, text: str, block: str, content: str) -> str:
     return f"{before}{start}\n{content}\n{end}{after}"
 
 
-def contents(results: Results, block: str) -> tuple[str, str]:
+def contents(results: Results, block: Block) -> tuple[str, str]:
     """For the README, and for the benchmark's page."""
     measured = f"Measured by `./dev bench` on {describe_setup(results.setup)}"
     dates = ", ".join(sorted({row.date for row in results.rows}))
     cut = any(row.share != 1 for row in results.rows)
     note = " Some workloads are [cut short](docs/benchmark.md), where LIBLINEAR takes minutes." if cut else ""
-    chart = "![Speed-up over each peer, by workload](benchmark.svg)\n\n" if block == NEWTON_BLOCK else ""
+    chart = f"![{block.chart.description}]({block.chart.file})\n\n" if block.chart else ""
     return (
         f"{headline_table(results)}\n\n{measured}.{note}",
         f"{measured}; seed {results.setup.seed}; {dates}.\n\n{chart}{full_tables(results)}",
@@ -37,15 +73,17 @@ def contents(results: Results, block: str) -> tuple[str, str]:
 
 def publish(results: Results, root: Path) -> None:
     """Rewrites the blocks that the results have rows for, and leaves the others as they are."""
-    texts = {
-        page: page.read_text(encoding="utf-8") for page in (root / "README.md", root / "docs/benchmark.md")
-    }
-    for block in (NEWTON_BLOCK, SOLVERS_BLOCK):
-        if (own := in_block(results, block)).rows:
-            for page, content in zip(texts, contents(own, block), strict=True):
-                texts[page] = with_block(page, texts[page], block, content)
+    readme, manual = root / "README.md", root / "docs/benchmark.md"
+    texts = {page: page.read_text(encoding="utf-8") for page in (readme, manual)}
+    measured = {block: own for block in BLOCKS if full_tables(own := results.of_parts(*block.parts))}
+    for block, own in measured.items():
+        headline, tables = contents(own, block)
+        texts[manual] = with_block(manual, texts[manual], block.name, tables)
+        if block.in_readme:
+            texts[readme] = with_block(readme, texts[readme], block.name, headline)
     # Nothing is written until every page is known to have its markers.
-    if (charted := in_block(results, NEWTON_BLOCK)).rows:
-        draw_chart(charted, root / "docs/benchmark.svg")
+    for block, own in measured.items():
+        if block.chart:
+            block.chart.draw(own, root / "docs" / block.chart.file)
     for page, text in texts.items():
         page.write_text(text, encoding="utf-8")

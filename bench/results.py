@@ -16,6 +16,10 @@ class Run:
     gradient_ratio: float | None = None  # Gradient norm over LIBLINEAR's stopping threshold.
     output_digest: str | None = None  # Of a file that every contender must write alike.
     accuracy: float | None = None  # Cross-validated, from 0 to 1.
+    passes: float | None = None  # Over X. A visit of some rows counts as its share.
+    seconds_per_pass: float | None = None
+    bytes_per_pass: float | None = None
+    read_bytes_per_second: float | None = None  # Of the machine, measured beside this run.
 
 
 @dataclass
@@ -30,6 +34,7 @@ class Row:
     commit: str = ""
     other_load: float = 0  # Cores that other processes kept busy meanwhile.
     share: float = 1  # Of the setup's scale, where the peer would take minutes.
+    size: str = ""  # Of the data, for a reader.
 
 
 @dataclass
@@ -51,6 +56,9 @@ class Results:
         """Replaces an earlier row of the same job whole, so both sides of a ratio come from one run."""
         job = (row.part, row.workload, row.solver)
         self.rows = [old for old in self.rows if (old.part, old.workload, old.solver) != job] + [row]
+
+    def of_parts(self, *parts: str) -> "Results":
+        return Results(self.setup, [row for row in self.rows if row.part in parts])
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

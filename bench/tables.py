@@ -4,8 +4,8 @@ import statistics
 
 import numpy as np
 
-from bench.results import Results, Row, Run, Setup
-from bench.targets import Comparison, by_solver, compare, meet_stopping_rule
+from bench.results import OURS, Results, Row, Run, Setup
+from bench.targets import SWEEP, Comparison, by_solver, compare, meet_stopping_rule
 from bench.workloads import WORKLOADS
 
 # Threads that wait for each other suffer far more from a busy core than one thread does, which skews ratios.
@@ -33,7 +33,7 @@ def describe_setup(setup: Setup) -> str:
 
 def figure(comparison: Comparison, runs: list[Run]) -> str:
     median = comparison.median(runs)
-    text = format_seconds(median) if comparison.target.metric == "seconds" else f"{median:.0f} MiB"
+    text = f"{median:.0f} MiB" if comparison.target.metric == "peak_mib" else format_seconds(median)
     return f"{text} ({len(runs)})"
 
 
@@ -58,34 +58,84 @@ def means_table(comparisons: list[Comparison], goal: float) -> str:
         mean = statistics.geometric_mean(each.ratio for each in of_solver)
         met = "met" if mean >= goal else "**missed**"
         outcome = "**does not count**" if any(each.fault for each in of_solver) else met
-        rows.append([str(solver), str(len(of_solver)), f"{three_digits(mean)}x", f"{goal:g}x", outcome])
+        rows.append([str(solver), str(len(of_solver)), f"{three_digits(mean)}x", f"{goal:.3g}x", outcome])
     return markdown_table(["`-s`", "Workloads", "Geometric mean", "Target", "Verdict"], rows)
+
+
+def target_table(comparisons: list[Comparison]) -> str:
+    target = comparisons[0].target
+    other, bound = (f"With {target.peer}", "at most ") if target.ceiling else ("Peer", "")
+    header = ["Workload", "`-s`", "Ours (runs)", f"{other} (runs)", "Ratio", "Target", "Objective", "Verdict"]
+    rows = [
+        [
+            describe_workload(each.row),
+            str(each.row.solver),
+            figure(each, each.our_runs),
+            figure(each, each.peer_runs),
+            f"{three_digits(each.ratio)}x",
+            f"{bound}{each.goal:g}x",
+            f"{np.max(each.objective_ratios):.4f}" if each.objective_ratios else "",
+            verdict(each),
+        ]
+        for each in comparisons
+    ]
+    return markdown_table(header, rows)
+
+
+def sweep_table(comparisons: list[Comparison]) -> str:
+    """One line a point. A cell has the ratio and our time, and a verdict unless that is a plain "met"."""
+
+    def cell(each: Comparison) -> str:
+        text = f"{three_digits(each.ratio)}x ({format_seconds(each.median(each.our_runs))})"
+        return text if verdict(each) == "met" else f"{text} {verdict(each)}"
+
+    solvers = list(by_solver(comparisons))
+    cells = {(each.row.workload, each.row.solver): cell(each) for each in comparisons}
+    sizes = {each.row.workload: each.row.size for each in comparisons}
+    rows = [
+        [point, size, *(cells.get((point, solver), "-") for solver in solvers)]
+        for point, size in sizes.items()
+    ]
+    return markdown_table(["Point", "Rows x features; values", *(f"`-s {each}`" for each in solvers)], rows)
+
+
+def passes_table(rows: list[Row]) -> str:
+    def line(row: Row) -> list[str]:
+        count, size, seconds, rate = (
+            statistics.median(getattr(run, name) for run in row.runs[OURS])
+            for name in ("passes", "bytes_per_pass", "seconds_per_pass", "read_bytes_per_second")
+        )
+        ratio = f"{three_digits(seconds * rate / size)}x"
+        return [
+            describe_workload(row),
+            str(row.solver),
+            three_digits(count),
+            f"{three_digits(size / 1e6)} MB",
+            format_seconds(seconds),
+            f"{format_seconds(size / rate)} at {three_digits(rate / 1e9)} GB/s",
+            ratio if meet_stopping_rule(row.runs[OURS]) else "**does not count**",
+        ]
+
+    ordered = sorted(rows, key=lambda row: (list(WORKLOADS).index(row.workload), row.solver))
+    header = ["Workload", "`-s`", "Passes", "Packed X", "One pass", "Streaming X", "Pass over streaming"]
+    return markdown_table(header, list(map(line, ordered)))
 
 
 def full_tables(results: Results) -> str:
     """One table a target, with the figures behind each ratio."""
-    header = ["Workload", "`-s`", "Ours (runs)", "Peer (runs)", "Ratio", "Target", "Objective", "Verdict"]
     comparisons = compare(results)
     sections = []
+    if rows := results.of_parts("passes").rows:
+        sections.append(f"### Passes over X\n\n{passes_table(rows)}")
     for target, of_target in comparisons.items():
-        rows = [
-            [
-                describe_workload(each.row),
-                str(each.row.solver),
-                figure(each, each.our_runs),
-                figure(each, each.peer_runs),
-                f"{three_digits(each.ratio)}x",
-                f"{each.goal:g}x",
-                f"{np.max(each.objective_ratios):.4f}" if each.objective_ratios else "",
-                verdict(each),
-            ]
-            for each in of_target
-        ]
-        sections.append(f"### {target.title}\n\n{markdown_table(header, rows)}")
+        sections.append(
+            f"### {target.title}\n\n{(sweep_table if target is SWEEP else target_table)(of_target)}"
+        )
         if target.mean_goal is not None:
             sections.append(means_table(of_target, target.mean_goal))
-    met = [each.met for of_target in comparisons.values() for each in of_target]
-    return "\n\n".join([*sections, f"{sum(met)} of {len(met)} rows meet their target."])
+    if met := [each.met for of_target in comparisons.values() for each in of_target]:
+        sections.append(f"{sum(met)} of {len(met)} rows meet their target.")
+    return "\n\n".join(sections)
 
 
 def headline_table(results: Results) -> str:

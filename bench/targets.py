@@ -3,15 +3,13 @@
 import statistics
 from dataclasses import dataclass
 
-from bench.parts import DEBIAN, MULTICORE, OFFICIAL
+from bench.parts import A_TENTH, DEBIAN, MULTICORE, OFFICIAL, TWO_THREADS
 from bench.results import OURS, Results, Row, Run
+from bench.shapes import POINTS
 from bench.workloads import WORKLOADS
 
 MAX_OBJECTIVE_RATIO = 1.02
 MAX_ACCURACY_LOSS = 0.005
-
-# The marked blocks of the pages. Each is published on its own.
-NEWTON_BLOCK, SOLVERS_BLOCK = "benchmark", "benchmark-solvers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +20,14 @@ class Target:
     goals: dict[str, float]  # For each workload, the least ratio of the peer's figure to ours.
     metric: str = "seconds"  # A field of Run.
     mean_goal: float | None = None  # For each solver, the least geometric mean of its ratios.
-    block: str = NEWTON_BLOCK
+    ceiling: bool = False  # The goals are instead the greatest ratio of our figure to the other's.
 
+
+MAIN_GOALS: dict[str, float] = {"news": 6, "gcide": 10, "clicks": 12, "psm": 120, "fashion": 35}
+SWEEP = Target("The sweep, against LIBLINEAR 2.50", "sweep", OFFICIAL, dict.fromkeys(POINTS, 1))
 
 TARGETS = (
-    Target(
-        "`train()` in memory, against LIBLINEAR 2.50",
-        "library",
-        OFFICIAL,
-        {"news": 4, "gcide": 5, "clicks": 7, "psm": 60, "fashion": 20},
-    ),
+    Target("`train()` in memory, against LIBLINEAR 2.50", "library", OFFICIAL, MAIN_GOALS),
     Target(
         "`train()` in memory, against liblinear-multicore",
         "library",
@@ -50,6 +46,7 @@ TARGETS = (
         DEBIAN,
         dict.fromkeys(WORKLOADS, 1),
         metric="peak_mib",
+        mean_goal=1 / 0.6,
     ),
     Target("`predict`, against Debian's `liblinear-predict`", "predict", DEBIAN, {"news": 5}),
     Target("`train()` on small data, against LIBLINEAR 2.50", "small", OFFICIAL, {"heart_scale": 1}),
@@ -58,7 +55,6 @@ TARGETS = (
         "default",
         OFFICIAL,
         {"news": 2, "gcide": 2, "clicks": 2, "psm": 200, "fashion": 15},
-        block=SOLVERS_BLOCK,
     ),
     Target(
         "The other solvers, against LIBLINEAR 2.50",
@@ -66,10 +62,37 @@ TARGETS = (
         OFFICIAL,
         dict.fromkeys(WORKLOADS, 1),
         mean_goal=2,
-        block=SOLVERS_BLOCK,
     ),
-    Target("`-v 5`, against LIBLINEAR 2.50", "cv", OFFICIAL, {"news": 6, "psm": 60}, block=SOLVERS_BLOCK),
-    Target("`-C`, against LIBLINEAR 2.50", "search", OFFICIAL, {"news": 6, "psm": 60}, block=SOLVERS_BLOCK),
+    Target("`-v 5`, against LIBLINEAR 2.50", "cv", OFFICIAL, {"news": 6, "psm": 60}),
+    Target("`-C`, against LIBLINEAR 2.50", "search", OFFICIAL, {"news": 6, "psm": 60}),
+    Target("`-e 0.0001`, against LIBLINEAR 2.50", "tolerance", OFFICIAL, MAIN_GOALS),
+    Target("`-c 100`, against LIBLINEAR 2.50", "cost", OFFICIAL, MAIN_GOALS),
+    Target("Workloads drawn with the next seed, against LIBLINEAR 2.50", "redrawn", OFFICIAL, MAIN_GOALS),
+    SWEEP,
+    Target(
+        "Time of a pass, with ten times the rows",
+        "growth",
+        A_TENTH,
+        {"news": 12, "psm": 12},
+        metric="seconds_per_pass",
+        ceiling=True,
+    ),
+    Target(
+        "Peak memory, with ten times the rows",
+        "growth",
+        A_TENTH,
+        {"news": 11, "psm": 11},
+        metric="peak_mib",
+        ceiling=True,
+    ),
+    Target(
+        "Peak memory, with 64 threads",
+        "threads",
+        TWO_THREADS,
+        {"clicks": 1.5},
+        metric="peak_mib",
+        ceiling=True,
+    ),
 )
 
 
@@ -91,7 +114,8 @@ class Comparison:
 
     @property
     def ratio(self) -> float:
-        return self.median(self.peer_runs) / self.median(self.our_runs)
+        ours, theirs = self.median(self.our_runs), self.median(self.peer_runs)
+        return ours / theirs if self.target.ceiling else theirs / ours
 
     @property
     def goal(self) -> float:
@@ -127,7 +151,9 @@ class Comparison:
 
     @property
     def met(self) -> bool:
-        return self.fault is None and self.ratio >= self.goal
+        return self.fault is None and (
+            self.ratio <= self.goal if self.target.ceiling else self.ratio >= self.goal
+        )
 
 
 def meet_stopping_rule(runs: list[Run]) -> bool:
@@ -139,9 +165,10 @@ def by_solver(comparisons: list[Comparison]) -> dict[int, list[Comparison]]:
     return {solver: [each for each in comparisons if each.row.solver == solver] for solver in solvers}
 
 
-def in_block(results: Results, block: str) -> Results:
-    parts = {target.part for target in TARGETS if target.block == block}
-    return Results(results.setup, [row for row in results.rows if row.part in parts])
+def all_rows_count(results: Results) -> bool:
+    """A row without a peer can still miss the stopping rule."""
+    faults = [each.fault for of_target in compare(results).values() for each in of_target]
+    return not any(faults) and all(meet_stopping_rule(row.runs[OURS]) for row in results.rows)
 
 
 def compare(results: Results) -> dict[Target, list[Comparison]]:
@@ -152,7 +179,7 @@ def compare(results: Results) -> dict[Target, list[Comparison]]:
             Comparison(target, row)
             for workload in target.goals
             for row in rows
-            if (row.part, row.workload) == (target.part, workload)
+            if (row.part, row.workload) == (target.part, workload) and target.peer in row.runs
         ]
         for target in TARGETS
     }

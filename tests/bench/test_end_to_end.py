@@ -4,8 +4,9 @@ import pytest
 
 from bench import paths
 from bench.__main__ import main
+from bench.jobs import Bench
 from bench.measure import take_turns
-from bench.parts import OFFICIAL, Bench, train_calls
+from bench.parts import OFFICIAL, train_calls
 from bench.results import OURS, load_results
 
 
@@ -25,3 +26,30 @@ def test_programs_are_measured_and_certified(tmp_path, monkeypatch):
 def test_libraries_are_measured_and_certified(data, tmp_path):
     runs = take_turns(train_calls(Bench(data, 2, tmp_path), solver=2, calls=2), repeats=1, budget_seconds=0)
     assert runs[OURS][0].objective == pytest.approx(runs[OFFICIAL][0].objective, rel=0.02)
+
+
+def measured_rows(tmp_path, *options):
+    path = tmp_path / "results.json"
+    assert main(["--results", str(path), "--repeats", "1", "--solvers", "0", *options]) == 0
+    return load_results(path).rows
+
+
+def test_a_point_of_the_sweep_is_measured_and_certified(tmp_path):
+    (row,) = measured_rows(tmp_path, "--workloads", "rows=1e4")
+    assert row.size.startswith("10,000 x 1,000; ")
+    assert row.runs[OURS][0].objective == pytest.approx(row.runs[OFFICIAL][0].objective, rel=0.02)
+
+
+def test_options_and_seed_reach_both_libraries_and_the_certificate(tmp_path, monkeypatch):
+    official = paths.peer_library("official")
+    monkeypatch.setattr(paths, "CACHE", tmp_path)
+    monkeypatch.setattr(paths, "peer_library", lambda _name: official)
+    parts = ["library", "tolerance", "cost", "redrawn"]
+    options = ["--workloads", "psm", "--scale", "0.001", "--peers", "official", "--parts", *parts]
+    rows = {row.part: row.runs for row in measured_rows(tmp_path, *options)}
+    assert all(list(runs) == [OURS, OFFICIAL] for runs in rows.values())
+    peer = {part: runs[OFFICIAL][0] for part, runs in rows.items()}
+    assert all(run.gradient_ratio <= 1 for run in peer.values())
+    assert peer["tolerance"].objective < peer["library"].objective
+    assert peer["cost"].objective > 50 * peer["library"].objective
+    assert peer["redrawn"].objective != peer["library"].objective

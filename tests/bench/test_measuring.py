@@ -54,3 +54,8 @@ def test_the_search_scores_at_least_what_one_of_its_costs_does(data):
     at_cost_one = library.time_cross_validation(problem, 2).accuracy
     assert 0.5 < at_cost_one < 1
     assert at_cost_one - 0.01 <= library.time_search(problem, 2).accuracy < 1
+
+
+def test_a_contender_can_be_held_to_one_run():
+    runs = take_turns({name: lambda: Run(1, 1) for name in "ab"}, 3, 10, once=["b"])
+    assert [len(of_one) for of_one in runs.values()] == [3, 1]

@@ -3,13 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from bench.parts import DEBIAN, MULTICORE, OFFICIAL
-from bench.publish import markers, publish
+from bench import paths
+from bench.parts import A_TENTH, DEBIAN, MULTICORE, OFFICIAL, PARTS
+from bench.publish import BLOCKS, markers, publish
 from bench.results import OURS, Results, Row, Run, Setup, load_results
 from bench.tables import full_tables, headline_table
-from bench.targets import NEWTON_BLOCK, SOLVERS_BLOCK, compare
+from bench.targets import all_rows_count, compare
 
-START, END = markers(NEWTON_BLOCK)
+START, END = markers("benchmark")
 
 
 def run(seconds, objective=100.0, gradient_ratio=0.5):
@@ -118,8 +119,68 @@ def test_publishing_one_block_leaves_the_other(tmp_path):
     kept = f"{START}\nearlier\n{END}\n"
     pages = [tmp_path / "README.md", tmp_path / "docs/benchmark.md"]
     for page in pages:
-        page.write_text(kept + "\nstale\n".join(markers(SOLVERS_BLOCK)))
+        page.write_text(kept + "\nstale\n".join(markers("benchmark-solvers")))
     publish(results_of(other_solver_row("news", 7)), tmp_path)
     for text in map(Path.read_text, pages):
         assert text.startswith(kept) and "7.0" in text and "stale" not in text
     assert not (tmp_path / "docs/benchmark.svg").exists()
+
+
+def test_a_table_leaves_out_rows_in_which_its_peer_did_not_run():
+    row = library_row(run(1))
+    del row.runs[MULTICORE]
+    assert [target.peer for target in compare(results_of(row))] == [OFFICIAL]
+
+
+def test_a_row_without_a_peer_must_meet_the_stopping_rule():
+    for gradient_ratio, counts in ((0.9, True), (1.1, False)):
+        row = Row("library", "news", 0, {OURS: [run(1, gradient_ratio=gradient_ratio)]})
+        assert all_rows_count(results_of(row)) == counts
+
+
+@pytest.mark.parametrize(("peak_mib", "met"), [(59, True), (61, False)])
+def test_memory_must_be_six_tenths_of_the_peers(peak_mib, met):
+    runs = {OURS: [Run(1, 1, peak_mib=peak_mib)], DEBIAN: [Run(99, 99, peak_mib=100)]}
+    assert ("**missed**" not in full_tables(results_of(Row("train", "news", 0, runs)))) == met
+
+
+@pytest.mark.parametrize(("growth", "met"), [(10, [True, True]), (11.5, [True, False]), (13, [False, False])])
+def test_growth_is_held_under_its_ceilings(growth, met):
+    runs = {
+        name: [Run(1, 1, peak_mib=size, seconds_per_pass=size)]
+        for name, size in ((OURS, growth), (A_TENTH, 1))
+    }
+    comparisons = compare(results_of(Row("growth", "psm", 0, runs))).values()
+    assert [each.met for (each,) in comparisons] == met
+
+
+def test_a_pass_is_compared_with_streaming_its_bytes():
+    ours = Run(1, 1, passes=31.5, seconds_per_pass=0.03, bytes_per_pass=2e8, read_bytes_per_second=2e10)
+    line = full_tables(results_of(Row("passes", "news", 0, {OURS: [ours]}))).splitlines()[-1]
+    cells = [cell.strip() for cell in line.split("|")[3:-1]]
+    assert cells == ["31.5", "200 MB", "0.0300 s", "0.0100 s at 20.0 GB/s", "3.00x"]
+
+
+def test_every_part_has_one_block_and_every_block_its_markers():
+    assert sorted(part for block in BLOCKS for part in block.parts) == sorted(PARTS)
+    manual = (paths.ROOT / "docs/benchmark.md").read_text()
+    assert all(manual.count(marker) == 1 for block in BLOCKS for marker in markers(block.name))
+
+
+def test_the_sweep_is_published_with_its_chart_and_scale(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "README.md").write_text("no markers")
+    (tmp_path / "docs/benchmark.md").write_text("\n".join(markers("benchmark-sweep")))
+    ours = {"rows=1e2": run(4), "rows=1e3": run(0.5), "data=unscaled": run(1, objective=200)}
+    rows = [Row("sweep", point, 2, {OURS: [each], OFFICIAL: [run(2)]}) for point, each in ours.items()]
+    publish(Results(Setup("A test machine", 0.1, 1, 2), rows), tmp_path)
+    text = (tmp_path / "docs/benchmark.md").read_text()
+    for expected in (
+        "scale 0.1",
+        "(sweep.svg)",
+        "0.500x (4.00 s) **missed**",
+        "4.00x (0.500 s)",
+        "1 of 3 rows",
+    ):
+        assert expected in text
+    assert "does not count" in text and "does not count" in (tmp_path / "docs/sweep.svg").read_text()
