@@ -2,11 +2,11 @@
 
 import pytest
 
-from bench import paths
+from bench import bandwidth, paths
 from bench.__main__ import main
 from bench.jobs import Bench
 from bench.measure import take_turns
-from bench.parts import OFFICIAL, train_calls
+from bench.parts import A_TENTH, OFFICIAL, TWO_THREADS, train_calls
 from bench.results import OURS, load_results
 
 
@@ -53,3 +53,17 @@ def test_options_and_seed_reach_both_libraries_and_the_certificate(tmp_path, mon
     assert peer["tolerance"].objective < peer["library"].objective
     assert peer["cost"].objective > 50 * peer["library"].objective
     assert peer["redrawn"].objective != peer["library"].objective
+
+
+def test_passes_growth_and_threads_are_measured(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "CACHE", tmp_path)
+    monkeypatch.setattr(bandwidth, "BUFFER_BYTES", 1 << 20)
+    options = ["--workloads", "psm", "clicks", "--scale", "0.005", "--parts", "passes", "growth", "threads"]
+    rows = {(row.part, row.workload): row.runs for row in measured_rows(tmp_path, *options)}
+    (run,) = rows["passes", "psm"][OURS]
+    assert run.passes >= 1 and run.seconds_per_pass > 0 and run.read_bytes_per_second > 0
+    assert run.bytes_per_pass >= 10_000 * 24
+    whole, tenth = (rows["growth", "psm"][name][0] for name in (OURS, A_TENTH))
+    assert 5 <= whole.bytes_per_pass / tenth.bytes_per_pass <= 11  # A small problem may keep float64.
+    many, two = (rows["threads", "clicks"][name][0] for name in (OURS, TWO_THREADS))
+    assert many.peak_mib > 0 and many.objective == pytest.approx(two.objective, rel=0.02)
