@@ -29,7 +29,7 @@ void read_data(InputFile& file, const ReadOptions& options, Observer& observer, 
   const auto start = [&](std::size_t slot) { return chunker.next(jobs[slot].chunk); };
   const auto work = [&](std::size_t slot) {
     ParsedRows& rows = jobs[slot].rows;
-    parse_rows(jobs[slot].chunk, options.zero_based, rows);
+    parse_rows(jobs[slot].chunk, options.zero_based, options.any_order, rows);
     if (!rows.refusal) stages.work(rows, slot);
   };
   const auto finish = [&](std::size_t slot) {

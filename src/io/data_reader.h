@@ -14,6 +14,7 @@ struct ReadOptions {
   bool zero_based = false;  // the file's indices start at 0
   int threads = 1;
   std::size_t chunk_bytes = kChunkBytes;
+  bool any_order = false;  // a line's indices may fall or repeat; such rows break RowBlock's rules
 };
 
 // What to do with each block of rows. `slot` is below pipeline_slots(threads) and belongs to the block until

@@ -43,8 +43,11 @@ std::string describe_bad_number(std::string_view role, std::string_view token) {
 // refuse a line.
 class RowParser {
  public:
-  RowParser(std::string_view text, bool zero_based, ParsedRows& rows)
-      : limit_(text.data() + text.size()), first_index_(zero_based ? 0 : 1), rows_(rows) {
+  RowParser(std::string_view text, bool zero_based, bool any_order, ParsedRows& rows)
+      : limit_(text.data() + text.size()),
+        first_index_(zero_based ? 0 : 1),
+        any_order_(any_order),
+        rows_(rows) {
     constexpr std::size_t kShortestEntry = 4;  // " 1:1"
     rows.columns.reserve(text.size() / kShortestEntry);
     rows.values.reserve(text.size() / kShortestEntry);
@@ -112,7 +115,7 @@ class RowParser {
     const ScannedNumber value = number("value", skip_blanks(next + colon + 1));
     rows_.columns.data()[entries_] = column;
     rows_.values.data()[entries_++] = value.value;
-    row_width_ = column + 1;
+    row_width_ = std::max(row_width_, column + 1);
     return value.end;
   }
 
@@ -129,6 +132,7 @@ class RowParser {
       refuse(key.data(), "indices start at 1; if this file's start at 0, use --zero-based");
     }
     const std::uint32_t column = static_cast<std::uint32_t>(*index) - first_index_;
+    if (any_order_) return column;
     if (column + 1 == row_width_) refuse(key.data(), fmt::format("the index {} is repeated", *index));
     if (column < row_width_) {
       const std::uint32_t previous = row_width_ - 1 + first_index_;
@@ -173,20 +177,21 @@ class RowParser {
 
   const char* const limit_;
   const std::uint32_t first_index_;
+  const bool any_order_;
   ParsedRows& rows_;
   const char* line_start_ = nullptr;
   std::uint32_t entries_ = 0;
-  std::uint32_t row_width_ = 0;  // the current row's last column + 1
+  std::uint32_t row_width_ = 0;  // the current row's largest column + 1
 };
 
 }  // namespace
 
-void parse_rows(const LineChunk& chunk, bool zero_based, ParsedRows& rows) {
+void parse_rows(const LineChunk& chunk, bool zero_based, bool any_order, ParsedRows& rows) {
   rows.labels.clear();
   rows.starts.assign(1, 0);
   rows.width = rows.lines = rows.tails = 0;
   rows.refusal = rows.first_tail = std::nullopt;
-  RowParser parser(chunk.text, zero_based, rows);
+  RowParser parser(chunk.text, zero_based, any_order, rows);
   const char* const end = chunk.text.data() + chunk.text.size();
   try {
     for (const char* next = chunk.text.data(); next != end;) next = parser.line(next);

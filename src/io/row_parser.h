@@ -36,6 +36,6 @@ struct ParsedRows {
 };
 
 // Parses lines of `label index:value ...`.
-void parse_rows(const LineChunk& chunk, bool zero_based, ParsedRows& rows);
+void parse_rows(const LineChunk& chunk, bool zero_based, bool any_order, ParsedRows& rows);
 
 }  // namespace lgpu

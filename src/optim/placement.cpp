@@ -169,8 +169,10 @@ void Placement::give_up_gpus(const DeviceError& failure) {
   if (device_ != Device::kAuto) {
     throw DeviceError(cause + ". To train without a GPU, use --device cpu or LIBLINEAR_GPU_DEVICE=cpu");
   }
-  observer_.warn(cause +
-                 ". Training goes on on the CPU; --device cpu or LIBLINEAR_GPU_DEVICE=cpu starts there");
+  if (gpus_.warns_of_no_gpu || dynamic_cast<const NoGpu*>(&failure) == nullptr) {
+    observer_.warn(cause +
+                   ". Training goes on on the CPU; --device cpu or LIBLINEAR_GPU_DEVICE=cpu starts there");
+  }
   device_ = Device::kCpu;
 }
 
