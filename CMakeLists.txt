@@ -33,9 +33,16 @@ endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
 
+if(SKBUILD)
+  include(python_compat/wheel.cmake)
+endif()
+
 add_subdirectory(src)
 add_subdirectory(cuda)
 add_subdirectory(liblinear_gpu)
+if(NOT LIBLINEAR_GPU_SANITIZE)  # Python cannot load a sanitized library
+  add_subdirectory(python_compat)
+endif()
 
 # The target `products` builds the folders above, and so leaves out the tests.
 add_custom_target(products)

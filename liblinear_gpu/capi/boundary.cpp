@@ -15,11 +15,6 @@
 namespace lgpu::capi {
 namespace {
 
-void print_to_stdout(const char* text) {
-  std::fputs(text, stdout);
-  std::fflush(stdout);
-}
-
 std::atomic<void (*)(const char*)> print_function = print_to_stdout;
 
 void print(const char* text) { print_function.load()(text); }
@@ -34,6 +29,11 @@ void print_error(const char* reason) {
 }
 
 }  // namespace
+
+void print_to_stdout(const char* text) {
+  std::fputs(text, stdout);
+  std::fflush(stdout);
+}
 
 void set_print_function(void (*print)(const char*)) {
   print_function = print != nullptr ? print : print_to_stdout;

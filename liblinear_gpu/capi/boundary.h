@@ -9,6 +9,8 @@
 
 namespace lgpu::capi {
 
+void print_to_stdout(const char* text);
+
 // Null means stdout.
 void set_print_function(void (*print)(const char*));
 

@@ -24,15 +24,6 @@ TrainOptions with_environment(TrainOptions options) {
   return options;
 }
 
-// Callers build and edit models themselves.
-void check_before_saving(const ModelView& view) {
-  if (solver_name(view.solver).empty()) throw Error("unknown solver type");
-  if (view.classes < 1 || view.features < 0) throw Error("the model has nr_class < 1 or nr_feature < 0");
-  if (std::isnan(view.bias) || std::isnan(view.rho)) throw Error("the model's bias or rho is NaN");
-  if (has_labels(view.solver)) require(view.labels, "the model's label");
-  if (view.weight_count() > 0) require(view.weights, "the model's w");
-}
-
 }  // namespace
 
 Model train_problem(const problem& source, const TrainOptions& options) {
@@ -102,9 +93,17 @@ double weight_for_class(const ModelView& view, std::size_t weight_row, int label
   return view.weights[weight_row * view.outputs() + static_cast<std::size_t>(label_index)];
 }
 
+void check_model(const ModelView& view) {
+  if (solver_name(view.solver).empty()) throw Error("unknown solver type");
+  if (view.classes < 1 || view.features < 0) throw Error("the model has nr_class < 1 or nr_feature < 0");
+  if (std::isnan(view.bias) || std::isnan(view.rho)) throw Error("the model's bias or rho is NaN");
+  if (has_labels(view.solver)) require(view.labels, "the model's label");
+  if (view.weight_count() > 0) require(view.weights, "the model's w");
+}
+
 void save(const ModelView& view, const char* path) {
   require(path, "the file name");
-  check_before_saving(view);
+  check_model(view);
   OutputFile file(path, kCannotSaveModel);
   PrintingObserver observer;
   write_model(view, file, resolve_threads(0), observer);

@@ -26,6 +26,9 @@ double predict_probabilities(const ModelView& view, const feature_node* nodes, d
 // The weight in the decision function of class `label_index`, or 0 if there is no such class.
 double weight_for_class(const ModelView& view, std::size_t weight_row, int label_index);
 
+// Throws Error if a model that a caller built or edited cannot be used.
+void check_model(const ModelView& view);
+
 void save(const ModelView& view, const char* path);
 Model load(const char* path);
 

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "capi/boundary.h"
+#include "capi/gpu_api_parts.h"
 #include "capi/gpu_api_rows.h"
 #include "core/error.h"
 #include "core/guest.h"
@@ -25,11 +26,6 @@
 #include "linear/predict.h"
 #include "linear/relay.h"
 #include "linear/train.h"
-
-struct lgpu_dataset {
-  std::unique_ptr<lgpu::RowSource> rows;
-  mutable lgpu::PackedCopies packed = {};
-};
 
 struct lgpu_model {
   lgpu::Model model;
@@ -45,38 +41,12 @@ constexpr std::size_t kLeastReportSize = offsetof(lgpu_report, gpu_count) + size
 constexpr std::size_t kLeastInfoSize = offsetof(lgpu_model_info, weights) + sizeof(void*);
 constexpr std::size_t kMostStructSize = 4096;  // more than this is a size that was never set
 
-struct Cancelled : std::exception {};
-
 // Not a std::string, since it also says that memory ran out.
 thread_local std::array<char, 1024> last_error;
 
 lgpu_status fail(lgpu_status status, const char* reason) {
   std::snprintf(last_error.data(), last_error.size(), "%s", reason);
   return status;
-}
-
-lgpu_status status_of(FunctionRef<void()> body) noexcept {
-  const Guest guest;
-  try {
-    body();
-    return LGPU_OK;
-  } catch (const Cancelled&) {
-    return fail(LGPU_CANCELLED, "the progress callback cancelled the training");
-  } catch (const std::bad_alloc&) {
-    return fail(LGPU_OUT_OF_MEMORY, "out of memory");
-  } catch (const OutOfMemory& error) {
-    return fail(LGPU_OUT_OF_MEMORY, error.what());
-  } catch (const FileError& error) {
-    return fail(LGPU_FILE_ERROR, error.what());
-  } catch (const DeviceError& error) {
-    return fail(LGPU_DEVICE_ERROR, error.what());
-  } catch (const Error& error) {
-    return fail(LGPU_INVALID_INPUT, error.what());
-  } catch (const std::exception& error) {
-    return fail(LGPU_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return fail(LGPU_INTERNAL_ERROR, "unknown failure");
-  }
 }
 
 // Makes a handle, or leaves NULL in its place.
@@ -235,13 +205,6 @@ Model train_dataset(const lgpu_dataset& dataset, const double* labels, const dou
   return model;
 }
 
-// Where lgpu_predict() writes. Each may be null.
-struct Outputs {
-  double* predictions;
-  double* decision_values;
-  double* probabilities;
-};
-
 void predict_range(const ModelView& model, const RowSource& rows, Range range, const Outputs& out) {
   const std::size_t outputs = model.outputs();
   const auto classes = static_cast<std::size_t>(model.classes);
@@ -260,6 +223,32 @@ void predict_range(const ModelView& model, const RowSource& rows, Range range, c
   });
 }
 
+}  // namespace
+
+lgpu_status status_of(FunctionRef<void()> body) noexcept {
+  const Guest guest;
+  try {
+    body();
+    return LGPU_OK;
+  } catch (const Cancelled&) {
+    return fail(LGPU_CANCELLED, "the progress callback cancelled the training");
+  } catch (const std::bad_alloc&) {
+    return fail(LGPU_OUT_OF_MEMORY, "out of memory");
+  } catch (const OutOfMemory& error) {
+    return fail(LGPU_OUT_OF_MEMORY, error.what());
+  } catch (const FileError& error) {
+    return fail(LGPU_FILE_ERROR, error.what());
+  } catch (const DeviceError& error) {
+    return fail(LGPU_DEVICE_ERROR, error.what());
+  } catch (const Error& error) {
+    return fail(LGPU_INVALID_INPUT, error.what());
+  } catch (const std::exception& error) {
+    return fail(LGPU_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return fail(LGPU_INTERNAL_ERROR, "unknown failure");
+  }
+}
+
 void predict_dataset(const ModelView& model, const RowSource& rows, int requested_threads,
                      const Outputs& out) {
   if (requested_threads < 0) throw Error("threads is negative");
@@ -273,7 +262,6 @@ void predict_dataset(const ModelView& model, const RowSource& rows, int requeste
   });
 }
 
-}  // namespace
 }  // namespace lgpu::capi
 
 using namespace lgpu::capi;

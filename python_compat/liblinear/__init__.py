@@ -1,0 +1,1 @@
+"""liblinear-gpu under LIBLINEAR's module names."""

@@ -1,0 +1,27 @@
+"""Fast linear models: LIBLINEAR's Python modules, and estimators for scikit-learn."""
+
+import importlib
+
+# Nothing is imported until it is asked for: the programs' launchers pass through here, and scikit-learn is
+# optional. Even importing `typing` would show in their start-up.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from liblinear_gpu._estimators import LinearSVC, LinearSVR, LogisticRegression
+
+    __version__: str
+
+__all__ = ["LinearSVC", "LinearSVR", "LogisticRegression"]
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        return getattr(importlib.import_module("liblinear_gpu._estimators"), name)
+    if name in ("commonutil", "liblinear", "liblinearutil"):
+        return importlib.import_module(f"liblinear_gpu.{name}")
+    if name == "__version__":
+        return importlib.import_module("liblinear_gpu._native").version()
+    raise AttributeError(f"module 'liblinear_gpu' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -1,0 +1,417 @@
+"""Estimators for scikit-learn. Each minimises the objective of its namesake there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from ctypes import POINTER, c_double
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, log_softmax
+
+try:
+    from joblib import effective_n_jobs
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.extmath import safe_sparse_dot
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "liblinear_gpu's estimators need scikit-learn 1.6 or later: install it with pip"
+    ) from error
+
+from liblinear_gpu import _native
+from liblinear_gpu._dataset import Array
+from liblinear_gpu._parameter import parameter, solver_names
+from liblinear_gpu._problem import problem
+from liblinear_gpu._training import Training
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Matrix: TypeAlias = ArrayLike | sp.spmatrix | sp.sparray
+ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
+Device = Literal["auto", "cpu", "gpu", "mix"] | None
+Dual = bool | Literal["auto"]
+Seed = int | np.random.RandomState | None
+
+_FLOATS = [np.float64, np.float32]
+_LARGEST_INT = 2**31 - 1
+
+
+class _LinearModel(BaseEstimator):
+    coef_: Any
+    intercept_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _refuse(self, name: str, wanted: str) -> ValueError:
+        given = getattr(self, name)
+        return ValueError(f"The {name!r} parameter of {type(self).__name__} must be {wanted}. Got {given!r}.")
+
+    def _choice(self, name: str, *choices: object) -> Any:
+        if (given := getattr(self, name)) not in choices:
+            raise self._refuse(name, "one of " + ", ".join(map(repr, choices)))
+        return given
+
+    def _number(self, name: str, may_be_zero: bool = False) -> float:
+        given = float(getattr(self, name)) if isinstance(getattr(self, name), Real) else math.nan
+        if not (0 < given < math.inf or (may_be_zero and given == 0)):
+            raise self._refuse(name, "a finite number " + ("of at least 0" if may_be_zero else "above 0"))
+        return given
+
+    def _threads(self) -> int:
+        """0 leaves it to the library, which heeds the limit that joblib sets for its workers."""
+        if self.n_jobs is None:
+            return 0
+        if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
+            raise self._refuse("n_jobs", "None or an integer other than 0")
+        if self.n_jobs == -1:
+            return 0
+        return min(int(self.n_jobs if int(self.n_jobs) > 0 else effective_n_jobs(self.n_jobs)), _LARGEST_INT)
+
+    def _wants_dual(self, x: Any) -> bool:
+        dual = self._choice("dual", "auto", True, False)
+        return bool(x.shape[0] < x.shape[1] if dual == "auto" else dual)
+
+    def _parameter(self, solver: solver_names) -> parameter:
+        param = parameter("" if self.verbose else "-q")
+        param.solver_type, param.C, param.eps = solver, self._number("C"), self._number("tol")
+        if self._choice("fit_intercept", True, False):
+            param.bias = self._number("intercept_scaling")
+        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
+            raise self._refuse("max_iter", "an integer above 0")
+        param.max_iter = min(int(self.max_iter), _LARGEST_INT)
+        param.nr_thread = self._threads()
+        param.device = self._choice("device", None, "auto", "cpu", "gpu", "mix")
+        if self.random_state is not None:
+            param.seed = check_random_state(self.random_state).randint(_LARGEST_INT)
+        return param
+
+    def _validated(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Any, Array, Any]:
+        # The engine checks the values as it packs them.
+        x, targets = validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
+        if sample_weight is None:
+            return x, targets, None
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(len(targets), sample_weight)
+        weights = check_array(
+            sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+        )
+        if weights.shape != targets.shape:
+            raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {len(targets)} rows")
+        if weights.min() < 0:
+            raise ValueError(f"Negative values in sample_weight, first in row {np.argmax(weights < 0)}")
+        if not weights.any():
+            raise ValueError("sample_weight must have at least one weight that is not zero")
+        return x, targets, weights
+
+    def _train(self, x: Any, labels: Array, weights: Array | None, param: parameter) -> tuple[Array, int]:
+        """Sets coef_ and intercept_, with a row for each of the model's outputs. Returns the outputs' labels
+        and the iterations.
+        """
+        prob = problem._borrowing(np.ascontiguousarray(labels, np.float64), x)
+        prob.set_bias(param.bias)
+        trained, iterations = Training(prob, param, weights).train()
+        table = trained._weights()
+        self.coef_ = table[: x.shape[1]].T.copy()
+        self.intercept_ = table[-1] * param.bias if param.bias > 0 else np.zeros(table.shape[1])
+        return np.array(trained.get_labels()), iterations
+
+    def _scores(self, X: Matrix) -> Array:
+        check_is_fitted(self)
+        x = validate_data(self, X, accept_sparse=["csr", "csc"], dtype=_FLOATS, reset=False)
+        return np.asarray(safe_sparse_dot(x, self.coef_.T, dense_output=True) + self.intercept_)
+
+
+def _warn_of_training() -> None:
+    _native.issue_training_warnings(stacklevel=3, stopped_short=ConvergenceWarning)
+
+
+class _LinearClassifier(ClassifierMixin, _LinearModel):
+    classes_: Array
+
+    def decision_function(self, X: Matrix) -> Array:
+        """A score for each row and class. Two classes share one, which is positive for classes_[1]."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Matrix) -> Array:
+        scores = self.decision_function(X)
+        numbers = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return np.asarray(self.classes_[numbers])
+
+    def sparsify(self) -> Self:
+        """Stores coef_ as a sparse matrix."""
+        check_is_fitted(self)
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Stores coef_ as an array."""
+        check_is_fitted(self)
+        if sp.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+    def _fit_classes(self, x: Any, y: Array, weights: Array | None, param: parameter) -> int:
+        """Returns the iterations."""
+        # A row of weight 0 is as good as absent, and so is a class that has no others.
+        present = slice(None) if weights is None else weights > 0
+        classes = np.unique(y[present])
+        check_classification_targets(classes if len(classes) <= 2 else y)
+        if len(classes) < 2:
+            raise ValueError(f"y must have at least 2 classes, but has only one class: {classes[0]}")
+        # Of the labels -1 and +1, the engine makes +1 the positive side. Others come as they first appear.
+        if len(classes) == 2:
+            numbers, labels = (y == classes[1]).astype(np.intp), np.array([-1.0, 1.0])
+        else:
+            numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+            labels = np.arange(len(classes), dtype=np.float64)
+        if self.class_weight is not None:
+            totals = np.bincount(numbers, weights, len(classes))
+            param._set_class_weights(labels.astype(int).tolist(), self._class_weights(classes, totals, y))
+        start = self._prepare(param, classes, numbers[present], x.shape[1])
+        if start is not None:
+            param.init_sol = start.ctypes.data_as(POINTER(c_double))
+
+        output_labels, iterations = self._train(x, labels[numbers], weights, param)
+        if len(classes) > 2:
+            order = np.argsort(output_labels)
+            self.coef_, self.intercept_ = self.coef_[order], self.intercept_[order]
+        elif len(self.coef_) == 2:  # Crammer and Singer's model has an output for each side.
+            self.coef_, self.intercept_ = (each[:1] - each[1:] for each in (self.coef_, self.intercept_))
+        self.classes_ = classes
+        return iterations
+
+    def _prepare(self, param: parameter, classes: Array, numbers: Array, features: int) -> Array | None:
+        """The last word once the classes are known. May return weights to start from."""
+        return None
+
+    def _class_weights(self, classes: Array, totals: Array, y: Array) -> list[float]:
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            return list(totals.mean() / totals)
+        if not isinstance(self.class_weight, Mapping):
+            raise self._refuse("class_weight", "a dict, 'balanced' or None")
+        # A fold may lack a class. But a stray key beside a class without a weight is a mistake.
+        unweighted = [each for each in classes.tolist() if each not in self.class_weight]
+        if unweighted and not set(self.class_weight) <= set(np.unique(y).tolist()):
+            raise ValueError(f"The classes, {unweighted}, are not in class_weight, which has others instead")
+        return [self.class_weight.get(each, 1) for each in classes.tolist()]
+
+
+class LogisticRegression(_LinearClassifier):
+    """Logistic regression with an L2 or L1 penalty; more than two classes are fitted one against the rest.
+
+    The parameters are scikit-learn's. `solver` chooses the objective, not the method: "liblinear" penalises
+    the intercept, and the other names leave it free and take only two classes.
+
+    `device` is "auto", "cpu", "gpu" or "mix"; None is what LIBLINEAR_GPU_DEVICE says, else "auto". `n_jobs`
+    is the number of threads; None and -1 are what OMP_NUM_THREADS says, else all cores.
+    """
+
+    def __init__(
+        self,
+        penalty: Literal["l1", "l2"] = "l2",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: Dual = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
+        solver: str = "liblinear",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        device: Device = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        x, targets, weights = self._validated(X, y, sample_weight)
+        others = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
+        free_intercept = self._choice("solver", "liblinear", *others) in others
+        l1_choices = (self._choice("penalty", "l1", "l2") == "l1", self._choice("l1_ratio", 0, 1, None) == 1)
+        if any(l1_choices):
+            param = self._parameter(solver_names.L1R_LR)
+        elif self._wants_dual(x) and not free_intercept:
+            param = self._parameter(solver_names.L2R_LR_DUAL)
+        else:
+            param = self._parameter(solver_names.L2R_LR)
+        if free_intercept and self.fit_intercept:
+            param.bias, param.regularize_bias = 1, 0
+        self.n_iter_ = np.array([self._fit_classes(x, targets, weights, param)], np.int32)
+        _warn_of_training()
+        return self
+
+    def predict_log_proba(self, X: Matrix) -> Array:
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.asarray(log_expit(np.column_stack([-scores, scores])))
+        return np.asarray(log_softmax(log_expit(scores), axis=1))
+
+    def predict_proba(self, X: Matrix) -> Array:
+        """With more than two classes, each one's probability against the rest, divided by their sum."""
+        return np.asarray(np.exp(self.predict_log_proba(X)))
+
+    def _prepare(self, param: parameter, classes: Array, numbers: Array, features: int) -> Array | None:
+        if len(classes) > 2 and self.solver != "liblinear":
+            raise ValueError(
+                f"With {len(classes)} classes, solver={self.solver!r} stands for the multinomial model, "
+                "which liblinear_gpu lacks. solver='liblinear' fits each class against the rest."
+            )
+        warm = self.warm_start and hasattr(self, "classes_") and param.solver_type == solver_names.L2R_LR
+        if not (warm and np.array_equal(self.classes_, classes) and self.coef_.shape[1] == features):
+            return None
+        start = self.densify().coef_.T
+        if param.bias > 0:
+            start = np.vstack([start, self.intercept_ / param.bias])
+        if len(classes) > 2:
+            start = start[:, np.argsort(np.unique(numbers, return_index=True)[1])]
+        return np.ascontiguousarray(start, np.float64)
+
+
+class LinearSVC(_LinearClassifier):
+    """A linear support vector classifier.
+
+    The parameters are scikit-learn's; `device` and `n_jobs` are as in LogisticRegression. `dual` matters only
+    where both forms exist.
+    """
+
+    def __init__(
+        self,
+        penalty: Literal["l1", "l2"] = "l2",
+        loss: Literal["hinge", "squared_hinge"] = "squared_hinge",
+        *,
+        dual: Dual = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: Literal["ovr", "crammer_singer"] = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: ClassWeight = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        device: Device = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        x, targets, weights = self._validated(X, y, sample_weight)
+        self.n_iter_ = self._fit_classes(x, targets, weights, self._parameter(self._solver(x)))
+        _warn_of_training()
+        return self
+
+    def _solver(self, x: Any) -> solver_names:
+        l1 = self._choice("penalty", "l1", "l2") == "l1"
+        hinge = self._choice("loss", "hinge", "squared_hinge") == "hinge"
+        dual = self._wants_dual(x)
+        if self._choice("multi_class", "ovr", "crammer_singer") == "crammer_singer":
+            return solver_names.MCSVM_CS
+        if l1 and hinge:
+            raise ValueError("The combination of penalty='l1' and loss='hinge' is not supported")
+        if l1:
+            return solver_names.L1R_L2LOSS_SVC
+        if hinge:
+            return solver_names.L2R_L1LOSS_SVC_DUAL
+        return solver_names.L2R_L2LOSS_SVC_DUAL if dual else solver_names.L2R_L2LOSS_SVC
+
+
+class LinearSVR(RegressorMixin, _LinearModel):
+    """Linear support vector regression.
+
+    The parameters are scikit-learn's; `device` and `n_jobs` are as in LogisticRegression. `dual` matters only
+    for the squared loss.
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: Literal["epsilon_insensitive", "squared_epsilon_insensitive"] = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: Dual = "auto",
+        verbose: int = 0,
+        random_state: Seed = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        device: Device = None,
+    ) -> None:
+        self.epsilon = epsilon
+        self.tol = tol
+        self.C = C
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.dual = dual
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        x, targets, weights = self._validated(X, y, sample_weight)
+        param = self._parameter(self._solver(x))
+        param.p = self._number("epsilon", may_be_zero=True)
+        _, self.n_iter_ = self._train(x, targets, weights, param)
+        self.coef_ = self.coef_[0]
+        _warn_of_training()
+        return self
+
+    def predict(self, X: Matrix) -> Array:
+        return self._scores(X)
+
+    def _solver(self, x: Any) -> solver_names:
+        dual = self._wants_dual(x)
+        if (
+            self._choice("loss", "epsilon_insensitive", "squared_epsilon_insensitive")
+            == "epsilon_insensitive"
+        ):
+            return solver_names.L2R_L1LOSS_SVR_DUAL
+        return solver_names.L2R_L2LOSS_SVR_DUAL if dual else solver_names.L2R_L2LOSS_SVR

@@ -1,0 +1,56 @@
+"""Training on a `problem`, for LIBLINEAR's functions and the estimators alike."""
+
+from ctypes import POINTER, addressof, c_double, c_void_p, cast
+
+import numpy as np
+
+from liblinear_gpu import _native
+from liblinear_gpu._dataset import Array
+from liblinear_gpu._model import model, toPyModel
+from liblinear_gpu._parameter import ctypes_print_null, parameter
+from liblinear_gpu._problem import problem
+
+
+class Training:
+    """Holds what the library reads during a call."""
+
+    def __init__(
+        self, prob: problem, param: parameter, row_weights: Array | None = None, keep_packed: bool = False
+    ) -> None:
+        self._prob, self._param, self._row_weights = prob, param, row_weights
+        self._dataset = prob._rows_for_training()
+        self._job = _native.Training(
+            dataset=self._dataset and self._dataset.handle,
+            prob=addressof(prob),
+            param=addressof(param),
+            row_weights=None if row_weights is None else row_weights.ctypes.data,
+            device=None if param.device is None else param.device.encode(),
+            print=cast(param.print_func, c_void_p).value,
+            threads=max(param.nr_thread, 0),
+            max_iterations=param.max_iter,
+            seed=param.seed,
+            quiet=param.print_func is ctypes_print_null,
+            keeps_packed=keep_packed and self._dataset is not None,
+        )
+
+    def train(self) -> tuple[model, int]:
+        """The model, and the most iterations that one of its classes took."""
+        outcome = _native.Outcome()
+        _native.train(self._job, outcome)
+        trained = toPyModel(cast(outcome.trained, POINTER(model)))
+        vars(trained)["_parameter"] = self._param  # The model's `param` points into its arrays.
+        return trained, outcome.iterations
+
+    def cross_validate(self) -> Array:
+        """Each row's prediction by the model that did not see it."""
+        predictions = np.empty(self._prob.l)
+        _native.cross_validate(self._job, self._param.nr_fold, predictions.ctypes.data)
+        return predictions
+
+    def search(self) -> tuple[float, float, float]:
+        """The best C, the best p, and their score."""
+        param, best = self._param, (c_double * 3)()
+        first_cost = param.C if param.flag_C_specified else -1
+        first_insensitivity = param.p if param.flag_p_specified else -1
+        _native.search(self._job, param.nr_fold, first_cost, first_insensitivity, best)
+        return best[0], best[1], best[2]

@@ -1,0 +1,191 @@
+// What the package needs beyond linear.h and liblinear_gpu.h. These functions are private: they change
+// together with liblinear_gpu/_native.py, which calls them with the interpreter's lock held.
+
+#include <cstdio>
+#include <optional>
+#include <string>
+
+#include "capi/boundary.h"
+#include "capi/calls.h"
+#include "capi/gpu_api_parts.h"
+#include "capi/layout.h"
+#include "capi/node_rows.h"
+#include "linear/selection.h"
+#include "linear/train.h"
+#include "native/csr_file.h"
+#include "native/interpreter.h"
+
+namespace lgpu::python {
+
+using PrintFunction = void (*)(const char*);
+
+struct Training {
+  const lgpu_dataset* dataset;  // without the bias; if it is null, the rows are the problem's
+  const problem* prob;
+  const parameter* param;
+  const double* row_weights;  // may be null
+  const char* device;         // null: what the environment says
+  PrintFunction print;        // null: stdout
+  int threads;
+  int max_iterations;
+  std::uint32_t seed;
+  bool quiet;
+  bool keeps_packed;  // in the dataset, for its next training
+};
+
+struct Outcome {
+  model* trained;  // the caller frees it
+  int iterations;
+  bool converged;
+};
+
+// The arrays last until the owner is freed.
+struct FileContents {
+  CsrFile* owner;
+  const double* labels;
+  const std::int64_t* offsets;
+  const std::int32_t* columns;
+  const double* values;
+  std::int64_t rows;
+  std::int64_t largest_index;
+  bool has_index_zero;
+  bool has_value_zero;
+};
+
+namespace {
+
+thread_local std::string warnings;  // of this thread's last training or reading, a line each
+
+class Listener final : public Observer {
+ public:
+  Listener(Interpreter& python, bool quiet, PrintFunction print)
+      : python_(python), quiet_(quiet), print_(print) {
+    warnings.clear();
+  }
+
+  void log(std::string_view text) override {
+    if (quiet_) return;
+    if (print_ == nullptr) return capi::print_to_stdout(std::string(text).c_str());
+    python_.poll_now();  // ctypes would swallow a KeyboardInterrupt inside the callback
+    print_(std::string(text).c_str());
+  }
+  void warn(std::string_view message) override { warnings.append(message) += '\n'; }
+  void warn_about_option(std::string_view message) override {
+    capi::PrintingObserver().warn_about_option(message);
+  }
+  void progress(std::string_view /*stage*/, double /*fraction*/) override { python_.poll(); }
+
+ private:
+  Interpreter& python_;
+  bool quiet_;
+  PrintFunction print_;
+};
+
+TrainOptions options_of(const Training& training) {
+  if (const char* reason = capi::check_fields(*training.param)) throw Error(reason);
+  TrainOptions options = capi::options_of(*training.param, training.prob->bias);
+  if (training.row_weights != nullptr) {
+    options.row_weights = {training.row_weights, static_cast<std::size_t>(training.prob->l)};
+  }
+  options.device = training.device != nullptr ? parse_device(training.device) : device_from_environment();
+  options.gpus.memory = gpu_memory_from_environment();
+  options.gpus.warns_of_no_gpu = false;  // most machines have none, and some programs make warnings errors
+  options.threads = training.threads;
+  options.max_iterations = training.max_iterations;
+  options.seed = training.seed;
+  return options;
+}
+
+using Work = FunctionRef<void(RowSource&, std::span<const double> labels, const TrainOptions&, Observer&)>;
+
+lgpu_status run(const Training& training, Work work) {
+  return Interpreter::leave_for([&](Interpreter& python) {
+    Listener listener(python, training.quiet, training.print);
+    const TrainOptions options = options_of(training);
+    std::optional<capi::NodeRows> nodes;
+    InterruptibleRows rows(
+        training.dataset != nullptr ? *training.dataset->rows : nodes.emplace(*training.prob), python);
+    if (rows.rows() > 0) capi::require(training.prob->y, "the problem's y");
+    WithBiasColumn with_bias(rows, options.bias);
+    const bool adds_bias = !nodes && options.bias >= 0;
+    work(adds_bias ? static_cast<RowSource&>(with_bias) : rows, {training.prob->y, rows.rows()}, options,
+         listener);
+  });
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+const char* lgpu_python_warnings() { return warnings.c_str(); }
+
+lgpu_status lgpu_python_train(const Training* training, Outcome* outcome) {
+  return run(*training, [&](RowSource& rows, auto labels, const TrainOptions& options, Observer& observer) {
+    PackedCopies* kept = training->keeps_packed ? &training->dataset->packed : nullptr;
+    TrainedModel trained = train(rows, labels, options, observer, kept);
+    const Convergence total = summarise(trained.convergence);
+    *outcome = {capi::hand_over(std::move(trained), *training->param), total.iterations, total.converged};
+  });
+}
+
+lgpu_status lgpu_python_cross_validate(const Training* training, int folds, double* predictions) {
+  return run(*training, [&](RowSource& rows, auto labels, const TrainOptions& options, Observer& observer) {
+    const CrossValidation result =
+        cross_validate(rows, labels, options, draw_folds(rows.rows(), folds, observer), observer);
+    std::copy(result.predictions.begin(), result.predictions.end(), predictions);
+  });
+}
+
+// `best` gets the cost, the insensitivity and the score.
+lgpu_status lgpu_python_search(const Training* training, int folds, double first_cost,
+                               double first_insensitivity, double* best) {
+  return run(*training, [&](RowSource& rows, auto labels, const TrainOptions& options, Observer& observer) {
+    const Search search = search_parameters(rows, labels, options, draw_folds(rows.rows(), folds, observer),
+                                            {first_cost, first_insensitivity}, observer);
+    best[0] = search.best.cost;
+    best[1] = search.best.insensitivity;
+    best[2] = search.best.score;
+  });
+}
+
+lgpu_status lgpu_python_predict(const model* trained, const lgpu_dataset* dataset, double* predictions,
+                                double* decision_values, double* probabilities) {
+  return Interpreter::leave_for([&](Interpreter& python) {
+    const ModelView view = capi::view_of(*trained);
+    capi::check_model(view);
+    capi::predict_dataset(view, InterruptibleRows(*dataset->rows, python), 0,
+                          {predictions, decision_values, probabilities});
+  });
+}
+
+lgpu_status lgpu_python_save_model(const char* path, const model* trained) {
+  return Interpreter::leave_for([&](Interpreter&) { capi::save(capi::view_of(*trained), path); });
+}
+
+lgpu_status lgpu_python_load_model(const char* path, model** loaded) {
+  return Interpreter::leave_for([&](Interpreter&) { *loaded = capi::hand_over(capi::load(path), {}); });
+}
+
+lgpu_status lgpu_python_read_file(const char* path, FileContents* contents) {
+  return Interpreter::leave_for([&](Interpreter& python) {
+    Listener listener(python, /*quiet=*/true, nullptr);
+    auto* file = new CsrFile(path, listener);
+    *contents = {.owner = file,
+                 .labels = file->labels.data(),
+                 .offsets = file->offsets.data(),
+                 .columns = file->columns.data(),
+                 .values = file->values.data(),
+                 .rows = static_cast<std::int64_t>(file->labels.size()),
+                 .largest_index = file->largest_index,
+                 .has_index_zero = file->has_index_zero,
+                 .has_value_zero = file->has_value_zero};
+  });
+}
+
+void lgpu_python_free_file(CsrFile* owner) { delete owner; }
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace lgpu::python

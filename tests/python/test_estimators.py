@@ -1,0 +1,190 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from python_support import OURS, examples, run_python
+from sklearn import linear_model, svm
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from liblinear_gpu import LinearSVC, LinearSVR, LogisticRegression
+
+X, TWO = examples()
+_, THREE = examples(classes=3)
+NAMES = np.array(["pear", "apple", "fig"])
+TARGETS = X @ np.arange(12.0) / 8 + THREE
+WEIGHTS = np.random.default_rng(1).integers(0, 4, len(TWO)).astype(float)
+TIGHT = {"tol": 1e-9, "max_iter": 1_000_000}
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, LogisticRegression):
+        return {}
+    reason = "it asks for 7 equal digits, more than the dual's tolerance gives; see test_weights_are_repeats"
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [LogisticRegression(), LinearSVC(), LinearSVR()], expected_failed_checks=expected_failures
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def assert_same_model(ours, theirs):
+    assert ours.coef_ == pytest.approx(theirs.coef_, abs=2e-4)
+    assert ours.intercept_ == pytest.approx(theirs.intercept_, abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"C": 0.1, "fit_intercept": False},
+        {"dual": True, "intercept_scaling": 3},
+        {"l1_ratio": 1, "C": 0.2},
+        {"class_weight": "balanced"},
+        {"solver": "newton-cg", "C": 0.05, "class_weight": {"pear": 3}},
+    ],
+    ids=str,
+)
+def test_logistic_regression_is_scikit_learns(settings):
+    settings = {"solver": "liblinear"} | settings | TIGHT
+    y = NAMES[TWO.astype(int)]
+    ours = LogisticRegression(**settings).fit(X, y, WEIGHTS)
+    theirs = linear_model.LogisticRegression(**settings).fit(X, y, WEIGHTS)
+    assert_same_model(ours, theirs)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=2e-4)
+    assert np.array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_logistic_regression_is_one_against_the_rest():
+    y = NAMES[THREE.astype(int)]
+    theirs = OneVsRestClassifier(linear_model.LogisticRegression(solver="liblinear", **TIGHT)).fit(X, y)
+    ours = LogisticRegression(**TIGHT).fit(X, y)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-5)
+    assert ours.predict_proba(X * 1e6).sum(axis=1) == pytest.approx(1)
+    with pytest.raises(ValueError, match="multinomial"):
+        LogisticRegression(solver="lbfgs").fit(X, y)
+
+
+@pytest.mark.parametrize("y", [TWO, THREE], ids=["two", "three"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"class_weight": {0: 2}},
+        {"dual": True, "class_weight": "balanced"},
+        {"loss": "hinge"},
+        {"penalty": "l1"},
+        {"multi_class": "crammer_singer", "intercept_scaling": 2},
+    ],
+    ids=str,
+)
+def test_svc_is_scikit_learns(settings, y):
+    settings = settings | TIGHT | {"C": 0.05}
+    assert_same_model(LinearSVC(**settings).fit(X, y), svm.LinearSVC(**settings).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, *({"loss": "squared_epsilon_insensitive", "epsilon": 0.3, "dual": dual} for dual in (True, False))],
+    ids=str,
+)
+def test_svr_is_scikit_learns(settings):
+    settings = settings | TIGHT | {"C": 0.05}
+    ours, theirs = (kind(**settings).fit(X, TARGETS, WEIGHTS) for kind in (LinearSVR, svm.LinearSVR))
+    assert_same_model(ours, theirs)
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearSVC, LinearSVR])
+def test_weights_are_repeats(kind):
+    y = np.where(WEIGHTS == 0, 7, THREE)  # A class without any weight.
+    repeated = np.repeat(np.arange(len(y)), WEIGHTS.astype(int))
+    assert_same_model(kind(**TIGHT).fit(X, y, WEIGHTS), kind(**TIGHT).fit(X[repeated], y[repeated]))
+
+
+def test_pandas_input_and_pickling():
+    frame = pd.DataFrame(X.toarray(), columns=list("abcdefghijkl"))
+    y = pd.Series(NAMES[THREE.astype(int)])
+    expected = LinearSVC().fit(X, y.to_numpy(str)).predict(X)
+    for labels in (y, y.astype("category")):
+        fitted = pickle.loads(pickle.dumps(LinearSVC().fit(frame, labels, pd.Series(np.ones(len(y))))))
+        assert list(fitted.feature_names_in_) == list(frame)
+        assert np.array_equal(fitted.predict(frame), expected)
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearSVC, LinearSVR])
+def test_stopping_short_warns(kind):
+    with pytest.warns(ConvergenceWarning) as caught:
+        assert kind(tol=1e-9, max_iter=1).fit(X, TWO).n_iter_ == 1
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("y", [TWO, 2 - THREE], ids=["two", "three"])
+def test_a_warm_start_goes_on_from_the_last_fit(y):
+    estimator = LogisticRegression(warm_start=True, intercept_scaling=2, **TIGHT).fit(X, y)
+    cold = clone(estimator).set_params(tol=1e-4).fit(X, y)
+    assert estimator.set_params(tol=1e-4).fit(X[::-1], y[::-1]).n_iter_ <= 1 < cold.n_iter_
+
+
+def test_grid_search_in_workers(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(OURS))
+    pipeline = make_pipeline(StandardScaler(with_mean=False), LogisticRegression())
+    grid = {"logisticregression__C": [1e-3, 1], "logisticregression__penalty": ["l1", "l2"]}
+    alone, shared = (
+        GridSearchCV(pipeline, grid, n_jobs=jobs, error_score="raise").fit(X, THREE) for jobs in (1, 2)
+    )
+    assert np.array_equal(alone.cv_results_["mean_test_score"], shared.cv_results_["mean_test_score"])
+    assert shared.best_score_ > 0.7 and shared.best_params_["logisticregression__C"] == 1
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"C": 0},
+        {"C": np.inf},
+        {"tol": "tight"},
+        {"penalty": None},
+        {"l1_ratio": 0.5},
+        {"solver": "best"},
+        {"max_iter": 0},
+        {"n_jobs": 0},
+        {"device": "tpu"},
+        {"class_weight": "even"},
+        {"class_weight": {"0": 2}},
+        {"intercept_scaling": 0},
+    ],
+    ids=str,
+)
+def test_a_bad_parameter_is_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        LogisticRegression(**setting).fit(X, TWO)
+
+
+def test_a_bad_row_is_named():
+    x = X.toarray()
+    x[17, 2] = np.nan
+    for rows in (x, sp.csr_array(x)):
+        with pytest.raises(ValueError, match="row 17 has the value NaN"):
+            LinearSVC().fit(rows, TWO)
+    with pytest.raises(ValueError, match="sample_weight, first in row 0"):
+        LinearSVC().fit(X, TWO, -np.ones(len(TWO)))
+
+
+def test_scikit_learn_is_optional():
+    script = """
+import sys, pytest
+sys.modules["sklearn"] = None
+from liblinear_gpu.liblinearutil import train
+train([1, -1], [[1], [2]], "-q")
+with pytest.raises(ImportError, match="need scikit-learn"):
+    from liblinear_gpu import LinearSVC
+"""
+    run_python("-c", script)
