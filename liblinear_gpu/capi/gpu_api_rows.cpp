@@ -6,6 +6,8 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "capi/boundary.h"
@@ -151,9 +153,23 @@ class DenseRows final : public ArrayRows {
     const std::size_t most_rows = std::min({kBlockEntries / (width + 1) + 1, kBlockRows, range.size()});
     std::array<std::uint32_t, kBlockRows + 1> starts{};
     std::vector<std::uint32_t> indices(most_rows * width);
-    std::vector<double> values(indices.size());
+    Scratch<double> values;
+    values.reserve(indices.size());
+    bool has_full_pattern = false;  // in `starts` and `indices`
     for (std::size_t first = range.first; first < range.last; first += most_rows) {
       const std::size_t count = std::min(most_rows, range.last - first);
+      if (is_full(first, count)) {
+        if (!std::exchange(has_full_pattern, true)) {
+          for (std::size_t i = 0; i < count; ++i) {
+            std::iota(indices.data() + i * width, indices.data() + (i + 1) * width, 0);
+            starts[i + 1] = static_cast<std::uint32_t>((i + 1) * width);
+          }
+        }
+        visit({count, starts.data(), indices.data(),
+               converted(values_ + first * width, count * width, values)});
+        continue;
+      }
+      has_full_pattern = false;
       std::size_t entries = 0;
       for (std::size_t i = 0; i < count; ++i) {
         entries += gather(first + i, indices.data() + entries, values.data() + entries);
@@ -162,7 +178,7 @@ class DenseRows final : public ArrayRows {
       if (!all_finite(values.data(), entries)) {
         for (std::size_t i = 0; i < count; ++i) {
           for (std::size_t e = starts[i]; e < starts[i + 1]; ++e)
-            require_finite(first + i, indices[e], values[e]);
+            require_finite(first + i, indices[e], values.data()[e]);
         }
       }
       visit({count, starts.data(), indices.data(), values.data()});
@@ -170,6 +186,17 @@ class DenseRows final : public ArrayRows {
   }
 
  private:
+  // Whether these rows lie end to end and hold only finite values other than 0, so that none need be moved.
+  bool is_full(std::size_t first, std::size_t count) const {
+    if (column_stride_ != 1 || row_stride_ != columns()) return false;
+    const Value* values = values_ + first * columns();
+    const std::size_t entries = count * columns();
+    Value flaws = 0;  // 0 times infinity is NaN
+#pragma omp simd simdlen(8) reduction(+ : flaws)
+    for (std::size_t e = 0; e < entries; ++e) flaws += values[e] * 0 + (values[e] == 0 ? Value{1} : Value{0});
+    return flaws == 0;
+  }
+
   // Returns how many entries the row has.
   std::size_t gather(std::size_t row, std::uint32_t* indices, double* values) const {
     const std::size_t width = columns(), first = row * row_stride_, step = column_stride_;

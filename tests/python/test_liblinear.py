@@ -186,6 +186,19 @@ def test_arrays_are_not_copied(form):
     assert accuracy > 95 and peak < 2 * x.nnz  # Less than half of what the smallest of its arrays takes.
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_array_with_few_zeros_gives_what_its_sparse_form_gives(dtype):
+    x = np.random.default_rng(0).normal(size=(3001, 7)).astype(dtype)
+    x[::700, 3] = 0  # Full blocks of rows take a shortcut, and alternate with the others.
+    y, sparse = np.sign(x[:, 0] + x[:, 1]), sp.csr_matrix(x)
+    m = train(y, x, "-q -s 0")
+    assert m.get_decfun()[0] == pytest.approx(train(y, sparse, "-q -s 0").get_decfun()[0])
+    assert predict(y, x, m, "-q") == predict(y, sparse, m, "-q")
+    x[400, 6] = np.inf
+    with pytest.raises(ValueError, match="row 400 has the value inf at the column index 6"):
+        predict(y, x, m)
+
+
 @pytest.mark.parametrize("options", ["-s 0 -B 1 -w1 2", "-s 4", "-s 11", "-s 21"])
 def test_models_are_pickled_and_saved(options, tmp_path):
     m = train(Y, X, f"-q {options}")
