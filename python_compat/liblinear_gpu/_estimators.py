@@ -258,8 +258,8 @@ class LogisticRegression(_LinearClassifier):
         x, targets, weights = self._validated(X, y, sample_weight)
         others = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
         free_intercept = self._choice("solver", "liblinear", *others) in others
-        l1_choices = (self._choice("penalty", "l1", "l2") == "l1", self._choice("l1_ratio", 0, 1, None) == 1)
-        if any(l1_choices):
+        penalty = self._choice("penalty", "l1", "l2", "deprecated")  # The last is scikit-learn's default.
+        if self._choice("l1_ratio", 0, 1, None) == 1 or penalty == "l1":
             param = self._parameter(solver_names.L1R_LR)
         elif self._wants_dual(x) and not free_intercept:
             param = self._parameter(solver_names.L2R_LR_DUAL)

@@ -45,7 +45,7 @@ class Training(Structure):
 
 
 class Outcome(Structure):
-    _fields_ = (("trained", c_void_p), ("iterations", c_int), ("converged", c_bool))
+    _fields_ = (("trained", c_void_p), ("iterations", c_int))
 
 
 class FileContents(Structure):

@@ -36,7 +36,6 @@ struct Training {
 struct Outcome {
   model* trained;  // the caller frees it
   int iterations;
-  bool converged;
 };
 
 // The arrays last until the owner is freed.
@@ -124,8 +123,8 @@ lgpu_status lgpu_python_train(const Training* training, Outcome* outcome) {
   return run(*training, [&](RowSource& rows, auto labels, const TrainOptions& options, Observer& observer) {
     PackedCopies* kept = training->keeps_packed ? &training->dataset->packed : nullptr;
     TrainedModel trained = train(rows, labels, options, observer, kept);
-    const Convergence total = summarise(trained.convergence);
-    *outcome = {capi::hand_over(std::move(trained), *training->param), total.iterations, total.converged};
+    outcome->iterations = summarise(trained.convergence).iterations;
+    outcome->trained = capi::hand_over(std::move(trained), *training->param);
   });
 }
 

@@ -39,7 +39,7 @@ def try_install(requirement, folder):
         options = {"cwd": folder, "env": environment, "stdout": subprocess.PIPE, "text": True}
         return subprocess.run(command, check=True, **options).stdout
 
-    run("pip", "install", "--quiet", "--disable-pip-version-check", f"liblinear-gpu[sklearn] @ {requirement}")
+    run("pip", "install", "--quiet", "--disable-pip-version-check", requirement, "scikit-learn")
     run("python", "-W", "error", "-c", USE)
     # By their full paths, since Debian's programs have the same names.
     run(folder / "env/bin/liblinear-train", "-q", "data.xz", "model")
