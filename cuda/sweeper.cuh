@@ -31,7 +31,7 @@ struct Lane {
     const Step step(states[slot], arguments, slot);
     if constexpr (kHasSums<Step>) {
       Sums sums = add_to_terms ? terms[thread] : Sums{};
-      for (std::size_t j = first; j < count; j += lanes) sums = AddSums{}(sums, step(j));
+      for (std::size_t j = first; j < count; j += lanes) sums += step(j);
       terms[thread] = sums;
     } else {
       for (std::size_t j = first; j < count; j += lanes) step(j);
@@ -48,8 +48,7 @@ struct Finish {
   LGPU_PORTABLE void operator()(std::size_t slot) const {
     if (!states[slot].in(Step::kPhase)) return;
     Sums total;
-    for (std::size_t k = 0; k < sums_per_problem; ++k)
-      total = AddSums{}(total, sums[slot * sums_per_problem + k]);
+    for (std::size_t k = 0; k < sums_per_problem; ++k) total += sums[slot * sums_per_problem + k];
     Step::finish(states[slot], total);
   }
 };

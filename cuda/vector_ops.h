@@ -90,9 +90,7 @@ class SegmentSums {
 };
 
 struct AddSums {
-  LGPU_PORTABLE Sums operator()(const Sums& a, const Sums& b) const {
-    return {a.first + b.first, a.second + b.second, a.third + b.third};
-  }
+  LGPU_PORTABLE Sums operator()(Sums a, const Sums& b) const { return a += b; }
 };
 
 }  // namespace lgpu::gpu

@@ -22,10 +22,10 @@ add_library(lgpu_scale STATIC scale/range_file.cpp scale/row_scaler.cpp)
 target_link_libraries(lgpu_scale PUBLIC lgpu_io)
 
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
-add_library(lgpu_backend STATIC backend/device.cpp backend/cpu/cholesky.cpp backend/cpu/cpu_executor.cpp
-                                backend/cpu/dense_pass.cpp backend/cpu/explicit_hessian.cpp
-                                backend/cpu/kernels.cpp backend/cpu/sparse_pass.cpp
-                                backend/job_part.cpp backend/split_executor.cpp)
+add_library(lgpu_backend STATIC backend/device.cpp backend/cpu/basis.cpp backend/cpu/cholesky.cpp
+                                backend/cpu/cpu_executor.cpp backend/cpu/dense_pass.cpp
+                                backend/cpu/explicit_hessian.cpp backend/cpu/kernels.cpp
+                                backend/cpu/sparse_pass.cpp backend/job_part.cpp backend/split_executor.cpp)
 target_include_directories(lgpu_backend SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_link_libraries(lgpu_backend PUBLIC lgpu_data)
 # Without these, selects and square roots keep loops from being vectorised. Results do not change.
@@ -34,8 +34,8 @@ target_compile_options(lgpu_backend PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapp
 set_source_files_properties(backend/cpu/kernels.cpp PROPERTIES COMPILE_DEFINITIONS
                             "HWY_DISABLED_TARGETS=(${unused_instruction_sets});HWY_IS_DEBUG_BUILD=0")
 
-add_library(lgpu_optim STATIC optim/gpu_module.cpp optim/gpu_plan.cpp optim/placement.cpp optim/tron.cpp
-                              optim/trust_region.cpp)
+add_library(lgpu_optim STATIC optim/cpu_workspace.cpp optim/gpu_module.cpp optim/gpu_plan.cpp optim/placement.cpp
+                              optim/tron.cpp optim/trust_region.cpp)
 target_link_libraries(lgpu_optim PUBLIC lgpu_backend ${CMAKE_DL_LIBS})
 
 add_subdirectory(descent)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <array>
@@ -58,6 +59,8 @@ void occupy_closed_standard_streams() {
 int run_program(int argc, char** argv, std::string_view usage, void (*body)(std::span<char* const> words)) {
   occupy_closed_standard_streams();
   handle_signals();
+  // Left to adapt this, malloc keeps each thread's freed buffers, so memory grows with the threads.
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
   const auto print_usage = [&] { print(fmt::format("{}{}", usage, kCommonUsage)); };
   try {
     try {

@@ -5,12 +5,17 @@
 #include <cstdint>
 
 #include "backend/problem.h"
+#include "core/portable.h"
 
 namespace lgpu {
 
 // What a sweep adds up over the columns.
 struct Sums {
   double first = 0, second = 0, third = 0;
+
+  LGPU_PORTABLE Sums& operator+=(const Sums& more) {
+    return *this = {first + more.first, second + more.second, third + more.third};
+  }
 };
 
 // An executor holds shards of X in its memory, with all that belongs to their rows, and computes sums over

@@ -55,6 +55,7 @@ struct ProblemState {
   // When CG stops, and what else TRON knows of the accepted point.
   struct Limits {
     double radius = 0;
+    double loss = 0;              // the objective without its penalty
     double forcing = 0;           // stop when step i gains less than forcing / i of the decrease so far,
     double residual_squares = 0;  // or when the residual's squared norm is below this
     double support_rows = 0;

@@ -16,9 +16,13 @@ std::vector<Shard> cut_shards(const Census& census, const PackOptions& options) 
   constexpr std::size_t kRowWork = 8;  // a row costs as much as this many entries
   const std::size_t rows = census.row_lengths.size();
   const std::size_t work = census.entries + kRowWork * rows;
-  const std::size_t wanted = round_up(std::max(divide_up(census.entries, options.shard_entries),
-                                               divide_up(rows, Shard::kMaxSparseRows * 15 / 16)),
-                                      options.threads);
+  // Each thread stages a whole shard, so many threads need small shards, or all of X would be staged at once.
+  const std::size_t staged =
+      divide_up(std::max(census.entries / 6, 2 * options.shard_entries), options.threads);
+  const std::size_t wanted =
+      round_up(std::max(divide_up(census.entries, std::min(options.shard_entries, staged)),
+                        divide_up(rows, Shard::kMaxSparseRows * 15 / 16)),
+               options.threads);
   std::vector<Shard> shards;
   std::size_t done = 0;
   for (std::size_t row = 0; row < rows;) {

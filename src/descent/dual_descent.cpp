@@ -44,7 +44,7 @@ class Descent {
     while (true) {
       const double estimate = pass();
       // Steps that overshoot a little cost a pass on easy problems, and save a tenth of them on the others.
-      if (++state_.iterations == kPlainPasses) boldness_ = kBoldness;
+      if (++state_.iterations == kPlainPasses) caution_ = 1 / kBoldness;
       if (estimate * optimism > review_below && work_ < work_at_review + kWorkBetweenReviews * rows &&
           state_.iterations < state_.task.most_iterations && state_.iterations % kPassesBetweenReviews != 0) {
         continue;
@@ -84,6 +84,8 @@ class Descent {
 
   void fetch_ahead(std::span<const std::uint32_t> next) {
     constexpr std::size_t kAhead = 8;
+    constexpr std::size_t kCachedEntries = 1 << 15;
+    if (x_.entries + state_.duals.size() + state_.weights.size() <= kCachedEntries) return;
     x_.expect(next, state_.weights.data(), state_.layout.step);
     if (next.size() <= kAhead) return;
     __builtin_prefetch(&examples_[next[kAhead]]);
@@ -132,7 +134,9 @@ class Descent {
     }
     if (!loss_.matters(example, scores_.data(), b, margin_, asleep(row))) return {};
     Visit found{.matters = true, .gap = loss_.gap(example, scores_.data(), b)};
-    const double q = std::max(x_.squares(row) / boldness_, kLeastCurvature / example.cost);
+    double q = x_.squares(row) * caution_;
+    if (q * example.cost < kLeastCurvature) [[unlikely]]
+      q = kLeastCurvature / example.cost;
     loss_.step(example, scores_.data(), b, q, next_.data());
     for (std::size_t c = 0; c < loss_.outputs(); ++c) {
       const double change = next_[c] - b[c];
@@ -227,8 +231,8 @@ class Descent {
   Buffer<bool> matters_;
   Buffer<float> last_moves_;  // squared, as in order_
   std::vector<double> scores_, next_;
-  double work_ = 0;      // in visits to rows
-  double boldness_ = 1;  // a step over the exact one
+  double work_ = 0;     // in visits to rows
+  double caution_ = 1;  // the exact step over the one taken
   double margin_ = kInfinity;
   double dual_value_ = 0;
 };

@@ -15,7 +15,7 @@ struct PipelineStages {
 };
 
 // Enough for the other threads to go on while the calling one is busy with a job of its own.
-constexpr std::size_t pipeline_slots(int threads) { return 4 * static_cast<std::size_t>(threads); }
+constexpr std::size_t pipeline_slots(int threads) { return 2 * static_cast<std::size_t>(threads) + 4; }
 
 // Runs jobs until there are no more. A single job starts no threads. If stages throw, the exception of the
 // earliest job is rethrown once those before it have finished, whatever the timing.

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
 #include "core/error.h"
+#include "core/stopwatch.h"
 #include "data/pack.h"
 #include "descent/crew.h"
 #include "descent/dual.h"
@@ -143,16 +143,14 @@ class DescentMethod final : public Method {
 
   // Fills the subproblems' weights. The solutions keep none.
   std::vector<descent::Solution> descend(std::span<const Subproblem> subproblems) {
-    using Clock = std::chrono::steady_clock;
-    const auto seconds = [](auto from, auto to) { return std::chrono::duration<double>(to - from).count(); };
-    const Clock::time_point start = Clock::now();
+    Stopwatch stopwatch;
     if (!packed_) {
       const auto make = [&] { return pack_for(options_.solver, set_.rows, shape_, precision_); };
       const int variant = 2 * static_cast<int>(precision_) + (has_l1_penalty(options_.solver) ? 1 : 0);
       packed_ = set_.kept != nullptr ? set_.kept->find_or_make<Packed>(variant, {options_.bias}, make)
                                      : std::make_shared<const Packed>(make());
     }
-    const Clock::time_point packed = Clock::now();
+    const double load_seconds = stopwatch.lap();
     std::vector<descent::Solution> solutions(subproblems.size());
     descent::run_jobs(
         subproblems.size(), shape_.threads,
@@ -161,7 +159,7 @@ class DescentMethod final : public Method {
           solutions[job].weights = {};
         },
         [&](double done) { observer_.progress("training", done_ = done); });
-    observer_.used({.load_seconds = seconds(start, packed), .solve_seconds = seconds(packed, Clock::now())});
+    observer_.used({.load_seconds = load_seconds, .solve_seconds = stopwatch.lap()});
     return solutions;
   }
 

@@ -16,7 +16,7 @@ namespace {
 std::size_t batch_width(const Dataset& data, std::size_t problems) {
   constexpr std::size_t kWidest = 16;  // beyond this, a pass costs the same for each further problem
   constexpr std::size_t kLeastBudget = 1 << 24;
-  const std::size_t elements_each = 14 * data.columns() + 4 * data.rows;
+  const std::size_t elements_each = 14 * data.columns() + 10 * data.rows;
   const std::size_t affordable =
       std::clamp<std::size_t>(std::max(data.entries, kLeastBudget) / elements_each, 1, kWidest);
   return divide_up(problems, divide_up(problems, affordable));

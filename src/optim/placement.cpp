@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <string>
 
-#include "backend/cpu/cpu_executor.h"
 #include "backend/split_executor.h"
 #include "core/stopwatch.h"
+#include "optim/cpu_workspace.h"
 #include "optim/gpu_module.h"
 #include "optim/gpu_plan.h"
 #include "optim/workspace_on.h"
@@ -15,11 +15,10 @@
 namespace lgpu {
 namespace {
 
-template <template <class> class E, class... Arguments>
-std::unique_ptr<Workspace> make_workspace(const Job& job, const Arguments&... arguments) {
+std::unique_ptr<Workspace> make_split_workspace(const Job& job, const Split& split, MakeRemote make_remote) {
   if (job.data->precision == Precision::kSingle)
-    return std::make_unique<WorkspaceOn<E<float>>>(job, arguments...);
-  return std::make_unique<WorkspaceOn<E<double>>>(job, arguments...);
+    return std::make_unique<WorkspaceOn<SplitExecutor<float>>>(job, split, make_remote);
+  return std::make_unique<WorkspaceOn<SplitExecutor<double>>>(job, split, make_remote);
 }
 
 std::string describe_size(std::size_t bytes) {
@@ -39,8 +38,6 @@ std::string describe_shortage(const GpuPlan& plan, const GpuOptions& options) {
 }
 
 }  // namespace
-
-std::unique_ptr<Workspace> make_cpu_workspace(const Job& job) { return make_workspace<CpuExecutor>(job); }
 
 Placement::Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer)
     : job_(job), problems_(problems), device_(device), gpus_(std::move(gpus)), observer_(observer) {
@@ -141,7 +138,7 @@ void Placement::follow(const GpuModule& cuda, GpuPlan plan) {
     return cuda.make_remote(part, plan.grants[number]);
   };
   workspace_ = plan.is_resident() ? cuda.make_workspace(job_, plan.grants.front())
-                                  : make_workspace<SplitExecutor>(job_, plan.split, MakeRemote(make_remote));
+                                  : make_split_workspace(job_, plan.split, make_remote);
   use_.device = plan.split.local.empty() ? "gpu" : "mix";
   use_.gpus = static_cast<int>(plan.grants.size());
   use_.gpu_share = plan.gpu_share;

@@ -53,6 +53,4 @@ class Placement {
   std::unique_ptr<Workspace> workspace_;
 };
 
-std::unique_ptr<Workspace> make_cpu_workspace(const Job& job);
-
 }  // namespace lgpu

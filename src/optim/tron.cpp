@@ -35,6 +35,27 @@ class Tron {
     for (std::size_t slot = 0; slot < regions_.size(); ++slot) report(slot);
   }
 
+  // Gets near the solutions by subspace steps, which need fewer passes than Newton's. Their scores drift, so
+  // nothing is decided on them but when to stop taking them.
+  void approach() {
+    if (!workspace_.takes_subspace_steps()) return;
+    std::vector<bool> stepped(regions_.size());
+    for (std::size_t slot = 0; slot < regions_.size(); ++slot) stepped[slot] = regions_[slot].approaching();
+    for (std::size_t number = 0; enter_stepping(&TrustRegion::approaching); ++number) {
+      workspace_.take_subspace_step(number);
+      workspace_.receive();
+      for (std::size_t slot = 0; slot < regions_.size(); ++slot) {
+        if (regions_[slot].approaching() && regions_[slot].judge_subspace_step(states_[slot])) report(slot);
+      }
+    }
+    if (!enter(kEvaluating, [&](std::size_t slot) { return stepped[slot]; })) return;
+    workspace_.try_accepted();
+    accept_where([&](std::size_t slot) {
+      if (regions_[slot].arrive(states_[slot])) report(slot);
+      return true;
+    });
+  }
+
   void iterate() {
     while (!any_ended(Ending::kTooCoarse) && find_steps()) {
       const bool any_to_try = enter(kEvaluating, [&](std::size_t slot) {
@@ -90,12 +111,15 @@ class Tron {
     workspace_.accept();
   }
 
-  bool find_steps() {
-    const bool any = enter(kStepping, [&](std::size_t slot) {
+  bool enter_stepping(bool (TrustRegion::*wants_step)() const) {
+    return enter(kStepping, [&](std::size_t slot) {
       states_[slot].limits = regions_[slot].next_limits();
-      return regions_[slot].running();
+      return (regions_[slot].*wants_step)();
     });
-    if (!any) return false;
+  }
+
+  bool find_steps() {
+    if (!enter_stepping(&TrustRegion::running)) return false;
     workspace_.find_step();
     workspace_.receive();
     return true;
@@ -123,6 +147,7 @@ std::vector<Standing> run_tron(const Job& job, Workspace& workspace, const Batch
   constexpr int kMostPrunings = 20;
   Tron tron(job, workspace, batch);
   tron.start(initial);
+  tron.approach();
   tron.iterate();
   for (int round = 0; batch.exact_zeros && round < kMostPrunings && tron.prune(); ++round) tron.iterate();
   return tron.standings();

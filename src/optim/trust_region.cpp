@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace lgpu {
 namespace {
@@ -35,10 +36,43 @@ void TrustRegion::jump(const ProblemState& state) {
   decide_ending();
 }
 
+// The steps go on a little beyond the stopping rule, so that TRON usually has nothing left to do.
+bool TrustRegion::judge_subspace_step(const ProblemState& state) {
+  constexpr int kStepsPerIteration = 4;
+  constexpr int kMostIterations = 100;
+  approach_.ended = !state.in(kAccepting);
+  if (approach_.ended) return false;
+  const double gain = standing_.objective - state.trial.objective;
+  const double recent_gain = gain + std::exchange(approach_.last_gain, gain);
+  last_decrease_ = state.cg.predicted_decrease;
+  standing_.step_length = state.line.length;
+  standing_.cg_steps = ++approach_.steps;
+  move_to_trial(state);
+
+  const double allowed = rule_.gap * standing_.objective;
+  const double norm = standing_.gradient_norm;
+  const bool little_left = norm * norm / 2 <= allowed || recent_gain <= 0.3 * allowed;
+  const bool blurred = last_decrease_ <= 1e-2 * roundoff_ * standing_.objective;
+  approach_.ended = (norm <= 0.95 * standing_.gradient_goal && little_left) || blurred ||
+                    standing_.iterations + 1 >= std::min(kMostIterations, most_iterations_);
+  if (approach_.ended || approach_.steps < kStepsPerIteration) return false;
+  approach_.steps = 0;
+  ++standing_.iterations;
+  return true;
+}
+
+bool TrustRegion::arrive(const ProblemState& state) {
+  const bool moved = approach_.steps > 0;
+  standing_.iterations += moved ? 1 : 0;
+  jump(state);
+  return moved;
+}
+
 // Once the gradient is small, CG's task is to find out how much is left to gain. A short run can see only the
 // steepest directions, so it must then work harder.
 ProblemState::Limits TrustRegion::next_limits() const {
   ProblemState::Limits limits{.radius = radius_,
+                              .loss = loss_,
                               .forcing = 0.3,
                               .support_rows = standing_.support_rows,
                               .kept_curvature = kept_curvature_,
@@ -130,6 +164,7 @@ void TrustRegion::move_to_trial(const ProblemState& state) {
   standing_.gradient_norm = std::sqrt(trial.gradient_squares);
   standing_.support_rows = trial.support_rows;
   kept_curvature_ = trial.kept_curvature;
+  loss_ = trial.loss;
 }
 
 void TrustRegion::decide_ending() {

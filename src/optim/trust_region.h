@@ -53,6 +53,13 @@ class TrustRegion {
   // The trial point did not come from a step, and will be accepted.
   void jump(const ProblemState& state);
 
+  // Whether another subspace step is worth taking.
+  bool approaching() const { return running() && !approach_.ended; }
+  // A few subspace steps count as one iteration. These two return whether one is complete.
+  bool judge_subspace_step(const ProblemState& state);
+  // The trial point is where the subspace steps have led, and will be accepted.
+  bool arrive(const ProblemState& state);
+
   ProblemState::Limits next_limits() const;
   // Whether the step that CG found is worth trying. If not, the problem has ended.
   bool judge_step(const ProblemState& state);
@@ -83,6 +90,13 @@ class TrustRegion {
   double least_gradient_norm_ = std::numeric_limits<double>::infinity();
   double kept_curvature_ = 0;
   int idle_iterations_ = 0;
+  double loss_ = 0;
+
+  struct Approach {
+    bool ended = false;
+    int steps = 0;  // since the last whole iteration
+    double last_gain = std::numeric_limits<double>::infinity();
+  } approach_;
 };
 
 }  // namespace lgpu

@@ -33,6 +33,15 @@ class Workspace {
   // kAccepting: the trial point becomes the accepted one.
   virtual void accept() = 0;
 
+  // Whether the next two are offered, and worth using on this job.
+  virtual bool takes_subspace_steps() const { return false; }
+  // kStepping: moves the accepted point to about the minimum over its preconditioned gradient and its last
+  // few steps, of which there were `number`. Problems that moved end in kAccepting, with ProblemState::trial
+  // telling roughly where they are. All that were in kStepping need try_accepted() before any other move.
+  virtual void take_subspace_step(std::size_t /*number*/) {}
+  // kEvaluating: evaluates the accepted point afresh.
+  virtual void try_accepted() {}
+
   // The accepted weights, laid out as for try_weights().
   virtual void read_weights(std::span<double> weights) = 0;
 };

@@ -14,7 +14,7 @@ namespace lgpu {
 // The Workspace on any executor: every vector stays in the executor's memory, and nothing is allocated
 // there after construction.
 template <Executor E>
-class WorkspaceOn final : public Workspace {
+class WorkspaceOn : public Workspace {
   using T = typename E::Real;
 
  public:
@@ -68,10 +68,7 @@ class WorkspaceOn final : public Workspace {
   void try_step(int refinements) override {
     sweep<steps::StartLine<T>>();
     if (refinements > 0) executor_.project_step(states_, v_.s);
-    for (int round = 0; round < refinements; ++round) {
-      executor_.measure_line(states_);
-      executor_.template update<steps::RefineLength>(states_);
-    }
+    refine_length(refinements);
     sweep<steps::MoveTrial<T>>();
     evaluate(Trial::kStep);
   }
@@ -89,7 +86,7 @@ class WorkspaceOn final : public Workspace {
     }
   }
 
- private:
+ protected:
   enum class Trial { kZero, kStep, kJump };
 
   T* vector(std::size_t number) { return vector_memory_.data() + number * batch_size_; }
@@ -100,6 +97,17 @@ class WorkspaceOn final : public Workspace {
   }
 
   void post_states() { executor_.start_download(host_states_.data(), states_, host_states_.size()); }
+
+  void refine_length(int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+      executor_.measure_line(states_);
+      executor_.template update<steps::RefineLength>(states_);
+    }
+  }
+
+  void fit_diagonal_floor() {
+    for (int round = 0; round < 2; ++round) sweep<steps::FitDiagonalFloor<T>>();
+  }
 
   // The states leave before the executor looks ahead, so the host's verdict and that work overlap.
   void evaluate(Trial trial) {
@@ -117,7 +125,7 @@ class WorkspaceOn final : public Workspace {
     if constexpr (kFactored) {
       executor_.solve(states_, v_.g, v_.product);
     } else {
-      for (int round = 0; round < 2; ++round) sweep<steps::FitDiagonalFloor<T>>();
+      fit_diagonal_floor();
     }
     sweep<steps::StartCg<T, kFactored>>();
     do {

@@ -1,5 +1,5 @@
-// Where training ends: on problems that make TRON reject steps, and on public data beside LIBLINEAR's
-// results.
+// Where training ends: on problems that make TRON reject steps, after subspace steps, and on public data
+// beside LIBLINEAR's results.
 
 #include <catch2/catch.hpp>
 #include <fstream>
@@ -8,14 +8,16 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/cpu_executor.h"
 #include "data/pack.h"
 #include "io/data_file.h"
 #include "linear/classes.h"
 #include "linear/objectives.h"
 #include "linear/task.h"
 #include "linear/train.h"
-#include "optim/placement.h"
+#include "optim/cpu_workspace.h"
 #include "optim/tron.h"
+#include "optim/workspace_on.h"
 #include "support/objective.h"
 #include "support/reference.h"
 #include "support/skip.h"
@@ -23,6 +25,62 @@
 
 namespace lgpu::test {
 namespace {
+
+using PlainWorkspace = WorkspaceOn<CpuExecutor<double>>;
+
+struct Course {
+  int rejections = 0;
+  int steps_to_boundary = 0;
+  double passes = 0;
+};
+
+// Solves all of the table's problems as one batch, and checks each point that TRON reports on the way.
+template <class MakeWorkspace>
+Course follow_tron(Table& table, const TrainOptions& options, int refinements, const MakeWorkspace& make) {
+  Transcript transcript;
+  const Task task(table, table.labels, options, transcript);
+  Fit fit = task.fit(task.all_rows(), options.cost, options.insensitivity);
+  const std::size_t outputs = fit.model.outputs();
+  const Dataset data = pack(table, survey(table), Precision::kDouble, 1);
+  PassTally passes;
+  Job job{.data = &data, .labels = task.training_set().labels, .width = outputs};
+  job.passes = &passes;
+  if (!options.regularize_bias) job.free_column = data.map.packed_column(table.columns() - 1);
+  const std::unique_ptr<Workspace> workspace = make(job);
+
+  std::vector<double> packed(outputs * data.columns());
+  const auto accepted_model = [&] {
+    workspace->read_weights(packed);
+    for (std::size_t slot = 0; slot < outputs; ++slot)
+      data.map.unpack_weights(&packed[slot * data.columns()], fit.model.weights.get() + slot, outputs, 1);
+    return fit.model.view();
+  };
+  Course course;
+  std::vector<double> objectives(outputs, std::numeric_limits<double>::infinity());
+  const auto on_move = [&](std::size_t slot, const Standing& now) {
+    CAPTURE(slot, now.iterations);
+    REQUIRE(now.objective ==
+            Approx(evaluate(table, accepted_model(), options, slot).objective).epsilon(1e-10));
+    REQUIRE(now.objective <= objectives[slot]);
+    objectives[slot] = now.objective;
+    course.steps_to_boundary += workspace->states()[slot].cg.hit_boundary;
+  };
+  Batch batch{.entries = {}, .refinements = refinements, .on_move = on_move};
+  for (const Subproblem& each : fit.subproblems) batch.entries.push_back(newton_problem(each, options));
+  for (const Standing& end : run_tron(job, *workspace, batch, {})) {
+    CHECK(end.ending == Ending::kConverged);
+    course.rejections += end.rejections;
+  }
+  const Certificate found = certify(table, accepted_model(), options);
+  CHECK(found.gradient_ratio <= 1);
+  if (options.regularize_bias && options.tolerance <= 1e-5) CHECK(found.gap <= 1e-4 * found.objective);
+  course.passes = passes.count;
+  return course;
+}
+
+std::unique_ptr<Workspace> make_plain_workspace(const Job& job) {
+  return std::make_unique<PlainWorkspace>(job);
+}
 
 TEST_CASE("without refined lengths, the trust region rejects steps and still finds the optimum") {
   const Shape shape =
@@ -33,49 +91,32 @@ TEST_CASE("without refined lengths, the trust region rejects steps and still fin
   TrainOptions options = options_for(Solver::kSquaredHinge);
   options.cost = shape.per_row == 0 ? 30 : 1;
   options.tolerance = 1e-7;
-  Transcript transcript;
-  const Task task(table, table.labels, options, transcript);
-  const Classes& classes = task.classes();
-  const std::size_t outputs = classes.labels.size();
-  const Dataset data = pack(table, survey(table), Precision::kDouble, 1);
-  const Job job{.data = &data, .labels = classes.of_row, .width = outputs};
-  const std::unique_ptr<Workspace> workspace = make_cpu_workspace(job);
+  const Course course = follow_tron(table, options, 0, make_plain_workspace);
+  CHECK(course.rejections > 0);
+  CHECK(course.steps_to_boundary > 0);
+}
 
-  std::vector<double> packed(outputs * data.columns());
-  std::vector<double> weights(outputs * table.columns());
-  const auto accepted_model = [&] {
-    workspace->read_weights(packed);
-    for (std::size_t slot = 0; slot < outputs; ++slot)
-      data.map.unpack_weights(&packed[slot * data.columns()], &weights[slot], outputs, 1);
-    return ModelView{{options.solver, static_cast<int>(outputs), static_cast<int>(table.columns())},
-                     classes.labels.data(),
-                     weights.data()};
-  };
-  std::vector<double> objectives(outputs, std::numeric_limits<double>::infinity());
-  int steps_to_boundary = 0;
-  const auto on_move = [&](std::size_t slot, const Standing& now) {
-    CAPTURE(slot, now.iterations);
-    REQUIRE(now.objective ==
-            Approx(evaluate(table, accepted_model(), options, slot).objective).epsilon(1e-10));
-    REQUIRE(now.objective <= objectives[slot]);
-    objectives[slot] = now.objective;
-    steps_to_boundary += workspace->states()[slot].cg.hit_boundary;
-  };
-  Batch batch{.entries = {}, .refinements = 0, .on_move = on_move};
-  for (const Subproblem& each : task.fit(task.all_rows(), options.cost, 0).subproblems) {
-    batch.entries.push_back(newton_problem(each, options));
+TEST_CASE("subspace steps report true objectives, and reach the optimum in fewer passes than TRON alone") {
+  double passes = 0, plain_passes = 0;
+  for (const Solver solver : {Solver::kLogistic, Solver::kSquaredHinge, Solver::kSquaredRegression}) {
+    for (Shape shape : {Shape{.rows = 1500, .columns = 4000, .per_row = 30, .classes = 3},
+                        Shape{.rows = 1501, .columns = 4000, .per_row = 30, .all_ones = true, .bias = 1},
+                        Shape{.rows = 600, .columns = 100'000, .per_row = 60, .seed = 2},
+                        Shape{.rows = 803, .columns = 150, .classes = 4, .noise = 10}}) {
+      CAPTURE(solver, shape.rows);
+      if (is_regression(solver)) shape.classes = 0;
+      Table table = make_table(shape);
+      TrainOptions options = options_for(solver);
+      options.cost = 0.3;
+      options.bias = shape.bias;
+      options.regularize_bias = shape.bias < 0;
+      passes += follow_tron(table, options, Batch{}.refinements, make_cpu_workspace).passes;
+      plain_passes += follow_tron(table, options, Batch{}.refinements, make_plain_workspace).passes;
+      options.tolerance = 1e-6;
+      follow_tron(table, options, Batch{}.refinements, make_cpu_workspace);
+    }
   }
-
-  int rejections = 0;
-  for (const Standing& end : run_tron(job, *workspace, batch, {})) {
-    CHECK(end.ending == Ending::kConverged);
-    rejections += end.rejections;
-  }
-  CHECK(rejections > 0);
-  CHECK(steps_to_boundary > 0);
-  const Certificate found = certify(table, accepted_model(), options);
-  CHECK(found.gradient_ratio <= 1);
-  CHECK(found.gap <= 1e-4 * found.objective);
+  CHECK(passes < plain_passes);
 }
 
 // A line of reference/objectives.tsv.

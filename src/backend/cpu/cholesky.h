@@ -8,6 +8,7 @@ namespace lgpu::cpu {
 // Dataset::kStrideUnit. The matrix is at least the identity, so pivots that rounding pushes below 1 are
 // raised. Returns the least pivot as a share of its diagonal element: small where columns are nearly
 // dependent.
-double factor_cholesky(double* matrix, std::size_t size, std::size_t stride);
+template <class T>
+double factor_cholesky(T* matrix, std::size_t size, std::size_t stride);
 
 }  // namespace lgpu::cpu

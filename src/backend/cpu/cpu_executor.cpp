@@ -1,7 +1,10 @@
 #include "backend/cpu/cpu_executor.h"
 
+#include <array>
 #include <cmath>
+#include <utility>
 
+#include "backend/cpu/add_up.h"
 #include "core/observer.h"
 #include "core/stopwatch.h"
 #include "data/pack.h"
@@ -9,7 +12,6 @@
 namespace lgpu {
 namespace {
 
-constexpr std::size_t kElementsPerThread = 1 << 14;
 // Spaces the workers' sums so that they share no cache line.
 constexpr std::size_t kSumsGap = 2 * kCacheLine / sizeof(cpu::LossSums);
 
@@ -31,9 +33,20 @@ CpuExecutor<T>::CpuExecutor(const Job& job, const cpu::Kernels<T>& kernels)
       curvatures_(scores_.size()),
       trial_scores_(scores_.size()),
       total_curvature_(job.width),
-      prepared_for_(job.width, -1),
+      preconditioners_(job.width),
       loss_sums_(job.threads * (job.width + kSumsGap)) {
   if (const std::size_t rows = cpu::hessian_rows(job); rows > 0) hessian_.emplace(job, kernels, rows);
+  factors_ = hessian_.has_value();
+}
+
+// On sparse data the diagonal often does as well. Waiting until the passes have cost about as much as the
+// factors would loses at most that much.
+template <class T>
+void CpuExecutor<T>::put_off_factoring() {
+  if (!hessian_ || hessian_->uses_all_rows() || job_.data->is_dense()) return;
+  factors_ = false;
+  constexpr double kUsualFactors = 3;
+  passes_before_factoring_ = kUsualFactors * cpu::passes_per_sampled_factor(job_);
 }
 
 template <class T>
@@ -49,6 +62,7 @@ template <class T>
 void CpuExecutor<T>::run(const cpu::Pass<T>& pass) {
   Stopwatch stopwatch;
   const double readings = runner_->run(pass);
+  passes_before_factoring_ -= readings;
   if (job_.passes == nullptr) return;
   job_.passes->count += readings;
   job_.passes->seconds += stopwatch.lap();
@@ -57,32 +71,17 @@ void CpuExecutor<T>::run(const cpu::Pass<T>& pass) {
 template <class T>
 void CpuExecutor<T>::add_up(std::size_t count, FunctionRef<Sums(std::size_t, Range)> part,
                             FunctionRef<void(std::size_t, const Sums&)> finish) {
-  const auto parts =
-      static_cast<std::size_t>(threads_for(count * selected_.size(), kElementsPerThread, job_.threads));
-  partial_sums_.resize(parts * selected_.size());
-  parallel_for_brief(job_.threads, parts, [&](std::size_t p) {
-    for (std::size_t c = 0; c < selected_.size(); ++c) {
-      partial_sums_[c * parts + p] = part(selected_[c], even_part(count, parts, p));
-    }
-  });
-  for (std::size_t c = 0; c < selected_.size(); ++c) {
-    Sums total;
-    for (const Sums& sums : std::span(partial_sums_).subspan(c * parts, parts)) {
-      total = {total.first + sums.first, total.second + sums.second, total.third + sums.third};
-    }
-    finish(selected_[c], total);
-  }
+  cpu::add_up(job_.threads, selected_, count, part, finish);
 }
 
 template <class T>
 void CpuExecutor<T>::evaluate(ProblemState* states, const T* in, bool in_is_zero, T* out) {
   if (!select(states, kEvaluating)) return;
-  const std::size_t sums_stride = job_.width + kSumsGap;
-  std::fill(loss_sums_.begin(), loss_sums_.end(), cpu::LossSums{});
   const auto to_slopes = [&](std::size_t worker, std::size_t slot, Range rows, T* scores) {
+    std::array<T, cpu::Pass<T>::kMostRows> unused_curvatures;
     std::copy_n(scores, rows.size(), rows_of(trial_scores_, slot, rows));
-    kernels_.evaluate_rows(states[slot].problem, rows_.facts().from(rows.first), scores, rows.size(),
-                           loss_sums_[worker * sums_stride + slot]);
+    kernels_.evaluate_rows(states[slot].problem, rows_.facts().from(rows.first), scores,
+                           unused_curvatures.data(), rows.size(), loss_sums_of(worker, slot));
   };
   run({.slots = selected_,
        .in = in_is_zero ? nullptr : in,
@@ -90,14 +89,44 @@ void CpuExecutor<T>::evaluate(ProblemState* states, const T* in, bool in_is_zero
        .out = out,
        .accumulation = cpu::Pass<T>::kPrecise});
   for (const std::size_t slot : selected_) {
-    ProblemState::Trial& trial = states[slot].trial = {};
-    for (std::size_t at = slot; at < loss_sums_.size(); at += sums_stride) {
-      trial.loss += loss_sums_[at].loss;
-      trial.slope_squares += loss_sums_[at].slope_squares;
-      trial.support_rows += loss_sums_[at].support_rows;
-    }
-    if (in_is_zero) prepared_for_[slot] = -1;  // a new problem begins
+    collect_loss_sums(slot, states[slot].trial);
+    if (in_is_zero) preconditioners_[slot] = {};  // a new problem begins
   }
+}
+
+template <class T>
+void CpuExecutor<T>::move_along_line(ProblemState* states, T* out) {
+  if (!select(states, kEvaluating)) return;
+  const auto to_slopes = [&](std::size_t worker, std::size_t slot, Range rows, T* scores) {
+    T* accepted = rows_of(scores_, slot, rows);
+    const T* change = change_at(line_place_.value(), slot) + rows.first;
+    const auto length = static_cast<T>(states[slot].line.length);
+    for (std::size_t i = 0; i < rows.size(); ++i) scores[i] = accepted[i] += length * change[i];
+    kernels_.evaluate_rows(states[slot].problem, rows_.facts().from(rows.first), scores,
+                           rows_of(curvatures_, slot, rows), rows.size(), loss_sums_of(worker, slot));
+  };
+  run({.slots = selected_, .transform = to_slopes, .out = out});
+  for (const std::size_t slot : selected_)
+    total_curvature_[slot] = collect_loss_sums(slot, states[slot].trial);
+}
+
+template <class T>
+cpu::LossSums& CpuExecutor<T>::loss_sums_of(std::size_t worker, std::size_t slot) {
+  return loss_sums_[worker * (job_.width + kSumsGap) + slot];
+}
+
+template <class T>
+double CpuExecutor<T>::collect_loss_sums(std::size_t slot, ProblemState::Trial& trial) {
+  trial = {};
+  double curvature = 0;
+  for (int worker = 0; worker < job_.threads; ++worker) {
+    const cpu::LossSums sums = std::exchange(loss_sums_of(worker, slot), {});
+    trial.loss += sums.loss;
+    trial.slope_squares += sums.slope_squares;
+    trial.support_rows += sums.support_rows;
+    curvature += sums.curvature;
+  }
+  return curvature;
 }
 
 template <class T>
@@ -114,22 +143,35 @@ void CpuExecutor<T>::accept(ProblemState* states) {
          [&](std::size_t slot, const Sums& sums) { total_curvature_[slot] = sums.first; });
 }
 
+// A slow solve comes to repay even a small improvement.
 template <class T>
-void CpuExecutor<T>::prepare_curvature(ProblemState* states, T* out) {
+bool CpuExecutor<T>::Preconditioner::serves(double curvature_now) {
+  tolerance *= 0.95;
+  return std::abs(curvature_now - curvature) < std::max(tolerance, 0.05) * curvature;
+}
+
+template <class T>
+bool CpuExecutor<T>::prepare_curvature(ProblemState* states, T* out) {
   select(states, kStepping);
-  if (!hessian_ || !hessian_->uses_all_rows()) {
-    // A mere preconditioner serves until the curvature has changed by a good part.
-    std::erase_if(selected_, [&](std::size_t slot) {
-      return std::abs(total_curvature_[slot] - prepared_for_[slot]) < 0.25 * prepared_for_[slot];
-    });
+  if (hessian_ && !factors_ && passes_before_factoring_ <= 0) {
+    factors_ = true;
+    preconditioners_.assign(job_.width, {});
   }
-  if (selected_.empty()) return;
-  for (const std::size_t slot : selected_) prepared_for_[slot] = total_curvature_[slot];
-  if (hessian_) return hessian_->form(selected_, curvatures_.data(), total_curvature_, out);
+  if (!hessian_ || !hessian_->uses_all_rows()) {
+    std::erase_if(selected_,
+                  [&](std::size_t slot) { return preconditioners_[slot].serves(total_curvature_[slot]); });
+  }
+  if (selected_.empty()) return false;
+  for (const std::size_t slot : selected_) preconditioners_[slot] = {.curvature = total_curvature_[slot]};
+  if (hessian_ && factors_) {
+    hessian_->form(selected_, curvatures_.data(), total_curvature_, out);
+    return true;
+  }
   const auto to_curvatures = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
     std::copy_n(rows_of(curvatures_, slot, rows), rows.size(), scores);
   };
   run({.slots = selected_, .transform = to_curvatures, .out = out, .accumulation = cpu::Pass<T>::kSquares});
+  return true;
 }
 
 template <class T>
@@ -156,15 +198,59 @@ void CpuExecutor<T>::project_step(ProblemState* states, const T* in) {
     std::copy_n(scores, rows.size(), rows_of(trial_scores_, slot, rows));
   };
   run({.slots = selected_, .in = in, .transform = keep});
+  line_place_.reset();
+}
+
+template <class T>
+bool CpuExecutor<T>::suits_subspace_steps() const {
+  return !(hessian_ && hessian_->uses_all_rows());
+}
+
+template <class T>
+std::size_t CpuExecutor<T>::basis_stride() const {
+  return round_up(job_.data->rows, cpu::kAddUpUnit);
+}
+
+template <class T>
+void CpuExecutor<T>::project_direction(ProblemState* states, const T* in, std::size_t place) {
+  if (!select(states, kSolving)) return;
+  if (basis_.size() == 0) basis_ = Buffer<T>(cpu::kBasisSize * job_.width * basis_stride());
+  const auto keep = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
+    std::copy_n(scores, rows.size(), change_at(place, slot) + rows.first);
+  };
+  run({.slots = selected_, .in = in, .transform = keep});
+}
+
+template <class T>
+void CpuExecutor<T>::measure_basis(ProblemState* states, std::size_t count,
+                                   FunctionRef<void(std::size_t, const cpu::Products&)> use) {
+  const auto measure = [&](std::size_t slot, Range rows) {
+    return cpu::weighted_products(kernels_, basis_of(slot, count), rows_of(curvatures_, slot, {}), rows);
+  };
+  cpu::add_up(job_.threads, slots_in(states, kSolving), job_.data->rows, measure, use);
+}
+
+template <class T>
+void CpuExecutor<T>::combine_basis(ProblemState* states, std::size_t count, std::size_t place,
+                                   FunctionRef<const cpu::Coefficients&(std::size_t)> coefficients) {
+  select(states, kRefining);
+  const auto combine = [&](std::size_t slot, Range rows) {
+    cpu::combine(basis_of(slot, count), coefficients(slot), rows, change_at(place, slot));
+    return Sums{};
+  };
+  add_up(job_.data->rows, combine, [](std::size_t, const Sums&) {});
+  line_place_ = place;
 }
 
 template <class T>
 void CpuExecutor<T>::measure_line(ProblemState* states) {
   select(states, kRefining);
   const auto measure = [&](std::size_t slot, Range rows) {
-    const cpu::LineSums sums = kernels_.measure_line(
-        states[slot].problem, rows_.facts().from(rows.first), rows_of(scores_, slot, rows),
-        rows_of(trial_scores_, slot, rows), static_cast<T>(states[slot].line.length), rows.size());
+    const T* change =
+        line_place_ ? change_at(*line_place_, slot) + rows.first : rows_of(trial_scores_, slot, rows);
+    const cpu::LineSums sums = kernels_.measure_line(states[slot].problem, rows_.facts().from(rows.first),
+                                                     rows_of(scores_, slot, rows), change,
+                                                     static_cast<T>(states[slot].line.length), rows.size());
     return Sums{sums.slope, sums.curvature};
   };
   add_up(job_.data->rows, measure, [&](std::size_t slot, const Sums& sums) {

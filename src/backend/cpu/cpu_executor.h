@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "backend/cpu/basis.h"
 #include "backend/cpu/explicit_hessian.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/pass.h"
@@ -45,12 +46,36 @@ class CpuExecutor {
   void evaluate(ProblemState* states, const T* in, bool in_is_zero, T* out);
   void look_ahead(ProblemState* /*states*/) {}  // these threads are the host
   void accept(ProblemState* states);
-  void prepare_curvature(ProblemState* states, T* out);
+  bool prepare_curvature(ProblemState* states, T* out);  // returns whether it made anything anew
   void hessian_product(ProblemState* states, const T* in, T* out);
   void project_step(ProblemState* states, const T* in);
   void measure_line(ProblemState* states);
-  bool factors() const { return hessian_.has_value(); }
+  bool factors() const { return factors_; }
   void solve(ProblemState* states, const T* in, T* out);
+
+  // Lets prepare_curvature() begin with the diagonal, so that factors() may turn true later.
+  void put_off_factoring();
+
+  // For subspace steps, each problem has cpu::kBasisSize places for the change of its scores along a
+  // direction.
+  bool suits_subspace_steps() const;
+  // kSolving: keeps X in at this place.
+  void project_direction(ProblemState* states, const T* in, std::size_t place);
+  // kSolving: hands `use` the products a'X'DXb of the directions in the first `count` places.
+  void measure_basis(ProblemState* states, std::size_t count,
+                     FunctionRef<void(std::size_t slot, const cpu::Products&)> use);
+  // kRefining: as project_step() for a combination of those directions, which takes over this place.
+  void combine_basis(ProblemState* states, std::size_t count, std::size_t place,
+                     FunctionRef<const cpu::Coefficients&(std::size_t slot)> coefficients);
+  // kEvaluating: as evaluate() and accept() at ProblemState::line's length along that step. It spares the
+  // product with X, but rounding errors build up in the scores.
+  void move_along_line(ProblemState* states, T* out);
+
+  // Valid until the next operation.
+  std::span<const std::size_t> slots_in(const ProblemState* states, Phase phase) {
+    select(states, phase);
+    return selected_;
+  }
 
   template <class Step, class Vectors>
   void sweep(ProblemState* states, const Vectors& vectors) {
@@ -70,6 +95,14 @@ class CpuExecutor {
   }
 
  private:
+  // A mere preconditioner serves until the rows' total curvature has changed by a good part.
+  struct Preconditioner {
+    double curvature = 0;  // when it was made; 0: never
+    double tolerance = 0.7;
+
+    bool serves(double curvature_now);
+  };
+
   template <class Step>
   static constexpr bool kSums = std::is_same_v<std::invoke_result_t<Step, std::size_t>, Sums>;
 
@@ -100,19 +133,33 @@ class CpuExecutor {
     return vectors.data() + slot * job_.data->rows + rows.first;
   }
 
+  cpu::Rows<T> basis_of(std::size_t slot, std::size_t count) const {
+    return {basis_.data() + slot * basis_stride(), count, basis_stride(), job_.width * basis_stride()};
+  }
+  std::size_t basis_stride() const;
+  T* change_at(std::size_t place, std::size_t slot) {
+    return basis_.data() + (place * job_.width + slot) * basis_stride();
+  }
+  cpu::LossSums& loss_sums_of(std::size_t worker, std::size_t slot);
+  // Moves the workers' sums into the trial point. Returns that of the curvatures.
+  double collect_loss_sums(std::size_t slot, ProblemState::Trial& trial);
+
   Job job_;
   const cpu::Kernels<T>& kernels_;
   std::unique_ptr<cpu::PassRunner<T>> runner_;
   std::optional<cpu::ExplicitHessian<T>> hessian_;
+  bool factors_ = false;
+  double passes_before_factoring_ = 0;
   RowTable<T> rows_;
   // A vector of rows for each slot. A step's change of scores is dead once its trial point is evaluated, so
   // the two share their memory.
   Buffer<T> scores_, curvatures_, trial_scores_;
-  std::vector<double> total_curvature_;  // by slot
-  std::vector<double> prepared_for_;     // what that was when the preconditioner was made; negative: never
+  Buffer<T> basis_;
+  std::optional<std::size_t> line_place_;        // where in the basis the step is, if it is there
+  std::vector<double> total_curvature_;          // by slot
+  std::vector<Preconditioner> preconditioners_;  // by slot
   std::vector<std::size_t> selected_;
-  std::vector<Sums> partial_sums_;
-  std::vector<cpu::LossSums> loss_sums_;  // by worker and slot
+  std::vector<cpu::LossSums> loss_sums_;  // by worker and slot; zero between passes
 };
 
 }  // namespace lgpu

@@ -42,7 +42,7 @@ class DenseRunner final : public PassRunner<T> {
 
  private:
   static constexpr std::size_t kChunkBytes = 160 << 10;  // well within a core's second-level cache
-  static constexpr std::size_t kMostChunkRows = 192;
+  static constexpr std::size_t kMostChunkRows = Pass<T>::kMostRows;
   static constexpr std::size_t kPreciseRows = 24;  // added up in T; TrustRegion allows for their rounding
   static constexpr std::size_t kLongRow = 64;      // shorter ones are not worth picking out
 
@@ -53,12 +53,18 @@ class DenseRunner final : public PassRunner<T> {
 
   void run_chunk(const Pass<T>& pass, std::size_t worker, const Shard& shard, Range chunk) {
     const std::size_t count = pass.slots.size();
-    const Rows<T> x{static_cast<const T*>(shard.dense) + chunk.first * stride_, chunk.size(), stride_,
-                    stride_};
+    Rows<T> x{.data = static_cast<const T*>(shard.dense) + chunk.first * stride_,
+              .count = chunk.size(),
+              .length = stride_,
+              .stride = stride_,
+              .ahead = chunk_rows_ * stride_};
     const Range rows{shard.rows.first + chunk.first, shard.rows.first + chunk.last};
     T* scores = workers_[worker].scores.data();
     std::fill_n(scores, count * chunk_rows_, T{0});
-    if (pass.in != nullptr) multiply(pass, x, rows, scores);
+    if (pass.in != nullptr) {
+      multiply(pass, x, rows, scores);
+      x.ahead = 0;  // the next chunk is on its way
+    }
     for (std::size_t c = 0; c < count; ++c)
       pass.transform(worker, pass.slots[c], rows, scores + c * chunk_rows_);
     if (pass.out != nullptr) accumulate(pass, x, scores, workers_[worker].sums.data());
@@ -72,6 +78,17 @@ class DenseRunner final : public PassRunner<T> {
     for (std::size_t c = 0; c < problems; ++c)
       nonzero += rows - std::count(of_problem(c), of_problem(c) + rows, T{0});
     return nonzero * 5 < problems * rows * 2;
+  }
+
+  // Kernels that take a few rows at a time would wait for each line in turn.
+  template <class ByRow>
+  void fetch_nonzero(Rows<T> x, std::size_t problems, const ByRow& of_problem) const {
+    for (std::size_t i = 0; i < x.count; ++i) {
+      bool needed = false;
+      for (std::size_t c = 0; c < problems; ++c) needed |= of_problem(c)[i] != 0;
+      for (std::size_t j = 0; needed && j < stride_; j += kCacheLine / sizeof(T))
+        __builtin_prefetch(x.data + i * stride_ + j, 0, 2);
+    }
   }
 
   static Rows<T> pick_nonzero(Rows<T> x, const T* by_row, std::uint32_t* picks) {
@@ -93,6 +110,7 @@ class DenseRunner final : public PassRunner<T> {
     }
     std::array<std::uint32_t, kMostChunkRows> picks;
     std::array<T, kMostChunkRows> found;
+    fetch_nonzero(x, count, relevant);
     for (std::size_t c = 0; c < count; ++c) {
       const Rows<T> picked = pick_nonzero(x, relevant(c), picks.data());
       kernels_.multiply(picked, {&vectors_[c * stride_], 1, stride_, stride_}, found.data(), 0);
@@ -115,6 +133,7 @@ class DenseRunner final : public PassRunner<T> {
       return kernel(x, {multipliers, count, 1, chunk_rows_}, sums, stride_);
     }
     std::array<std::uint32_t, kMostChunkRows> picks;
+    if (pass.in == nullptr) fetch_nonzero(x, count, of_problem);
     for (std::size_t c = 0; c < count; ++c) {
       T* own = of_problem(c);
       const Rows<T> picked = pick_nonzero(x, own, picks.data());

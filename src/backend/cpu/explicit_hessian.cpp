@@ -12,6 +12,14 @@ namespace {
 constexpr std::size_t kMostColumns = 2048;
 constexpr std::size_t kPanelRows = 96;
 
+// Rough cycles to add one row to X'DX: as part of a dense matrix product, or pair by pair of its entries.
+double cost_in_panel(const Dataset& data) {
+  const auto n = static_cast<double>(data.columns());
+  return n * n / 24 + 3 * n;
+}
+
+double cost_by_pairs(double entries) { return entries * (entries + 8); }
+
 // Rows scaled by the roots of their weights, gathered until there are enough for one matrix product.
 template <class T>
 class Panel {
@@ -20,6 +28,10 @@ class Panel {
       : data_(data), kernels_(kernels), stride_(stride), sums_(sums), values_(kPanelRows * stride + 1) {}
 
   void add(const Shard& shard, std::size_t row, T weight) {
+    if (!data_.is_dense() &&
+        cost_by_pairs(shard.hot.starts[row + 1] - shard.hot.starts[row]) < cost_in_panel(data_)) {
+      return add_pairs(shard.hot, row, weight);
+    }
     const T scale = std::sqrt(weight);
     T* to = &values_[rows_ * stride_];
     if (data_.is_dense()) {
@@ -40,7 +52,7 @@ class Panel {
   void flush() {
     constexpr std::size_t kBand = 2 * Dataset::kStrideUnit;
     const std::size_t band = stride_ > 2 * kBand ? kBand : Dataset::kStrideUnit;
-    for (std::size_t first = 0; first < data_.columns(); first += band) {
+    for (std::size_t first = 0; rows_ > 0 && first < data_.columns(); first += band) {
       kernels_.accumulate({values_.data(), rows_, std::min(first + band, stride_), stride_},
                           {&values_[first], std::min(band, data_.columns() - first), stride_, 1},
                           sums_ + first * stride_, stride_);
@@ -49,6 +61,20 @@ class Panel {
   }
 
  private:
+  void add_pairs(const HotEntries& hot, std::size_t row, double weight) {
+    const T* values = static_cast<const T*>(hot.values);
+    const auto value = [&](std::size_t e) -> double { return values == nullptr ? 1 : values[e]; };
+    const std::size_t first = hot.starts[row];
+    for (std::size_t e = first; e < hot.starts[row + 1] && hot.columns[e] != data_.hot_columns; ++e) {
+      const double scale = weight * value(e);
+      for (std::size_t other = first; other <= e; ++other) {
+        const std::size_t low = std::min(hot.columns[e], hot.columns[other]);
+        const std::size_t high = hot.columns[e] + hot.columns[other] - low;
+        sums_[high * stride_ + low] += scale * value(other);
+      }
+    }
+  }
+
   const Dataset& data_;
   const Kernels<T>& kernels_;
   std::size_t stride_;
@@ -57,22 +83,40 @@ class Panel {
   std::size_t rows_ = 0;
 };
 
+// Rough cycles for one problem.
+struct Costs {
+  explicit Costs(const Job& job) {
+    const Dataset& data = *job.data;
+    const auto n = static_cast<double>(data.columns());
+    const auto rows = static_cast<double>(data.rows);
+    const auto entries = static_cast<double>(data.entries);
+    const auto width = static_cast<double>(job.width);
+    const double idle_threads = std::max(1.0, job.threads / width);  // one thread factors a matrix
+    pass = entries * (data.is_dense() ? 1 : 3) / std::min(width, 4.0);
+    per_row = std::min(cost_in_panel(data), cost_by_pairs(data.is_dense() ? n : entries / rows + 2));
+    factoring = n * n * n / 30 * idle_threads;
+    sample = std::min(rows, std::max(4 * n, 2 * pass / per_row));
+  }
+
+  double passes_for(double rows) const { return (rows * per_row + factoring) / pass; }
+
+  double pass, per_row, factoring;
+  double sample;  // rows that make a good preconditioner
+};
+
 }  // namespace
 
-// The costs are rough cycles for one problem.
 std::size_t hessian_rows(const Job& job) {
   const Dataset& data = *job.data;
   if (data.columns() == 0 || data.columns() > kMostColumns || !job.has_rows_for_hessian()) return 0;
-  const auto n = static_cast<double>(data.columns());
-  const auto rows = static_cast<double>(data.rows);
-  const auto width = static_cast<double>(job.width);
-  const double pass = static_cast<double>(data.entries) * (data.is_dense() ? 1 : 3) / std::min(width, 4.0);
-  const double per_row = n * n / 24 + 3 * n;
-  const double idle_threads = std::max(1.0, job.threads / width);  // one thread factors a matrix
-  const double factoring = n * n * n / 30 * idle_threads;
-  if (rows * per_row + factoring <= 6 * pass) return data.rows;
-  const double sample = std::min(rows, std::max(4 * n, 2 * pass / per_row));
-  return sample * per_row + factoring <= 20 * pass ? static_cast<std::size_t>(sample) : 0;
+  const Costs costs(job);
+  if (costs.passes_for(static_cast<double>(data.rows)) <= 6) return data.rows;
+  return costs.passes_for(costs.sample) <= 20 ? static_cast<std::size_t>(costs.sample) : 0;
+}
+
+double passes_per_sampled_factor(const Job& job) {
+  const Costs costs(job);
+  return costs.passes_for(costs.sample);
 }
 
 template <class T>
@@ -83,8 +127,10 @@ ExplicitHessian<T>::ExplicitHessian(const Job& job, const Kernels<T>& kernels, s
       size_(job.data->columns()),
       stride_(job.data->is_dense() ? job.data->stride : round_up(size_, Dataset::kStrideUnit)),
       area_(size_ * stride_),
-      most_parts_(threads_for(sample_rows, size_, static_cast<int>(divide_up(job.threads, job.width)))),
-      matrices_(most_parts_ * job.width * area_),
+      most_parts_(threads_for(sample_rows, size_, job.threads)),
+      sums_(std::min<std::size_t>(job.threads, most_parts_ * job.width) * area_),
+      sampled_factors_(uses_all_rows() ? 0 : job.width * area_),
+      exact_factors_(uses_all_rows() ? job.width * area_ : 0),
       unfactored_(uses_all_rows() ? job.width * area_ : 0),
       solutions_(job.width * stride_),
       exact_(job.width) {}
@@ -101,27 +147,49 @@ void ExplicitHessian<T>::form(std::span<const std::size_t> all_slots, const T* c
   const bool all_alike = std::all_of(all_slots.begin() + 1, all_slots.end(), like_first);
   const std::span slots = all_alike ? all_slots.first(1) : all_slots;
 
-  const std::size_t parts = most_parts_;
-  const std::span<const Shard> shards = job_.data->shards;
-  parallel_for_brief(job_.threads, slots.size() * parts, [&](std::size_t task) {
-    const std::size_t slot = slots[task / parts];
-    const Range share = even_part(shards.size(), parts, task % parts);
-    double* sums = matrix(slot, task % parts);
-    std::fill_n(sums, area_, 0.0);
-    add_rows(shards.subspan(share.first, share.size()), curvatures + slot * job_.data->rows, totals[slot],
-             sums);
-  });
-  parallel_for_brief(job_.threads, slots.size(), [&](std::size_t task) {
-    finish(slots[task], parts, diagonals + slots[task] * job_.vector_stride());
-  });
+  const std::size_t at_once = sums_.size() / area_;
+  for (std::size_t first = 0; first < slots.size(); first += at_once)
+    form_together(slots.subspan(first, std::min(at_once, slots.size() - first)), curvatures, totals,
+                  diagonals);
   parallel_for_brief(job_.threads, all_slots.size() - slots.size(),
                      [&](std::size_t task) { copy(slots[0], all_slots[task + 1], diagonals); });
 }
 
 template <class T>
+void ExplicitHessian<T>::form_together(std::span<const std::size_t> slots, const T* curvatures,
+                                       std::span<const double> totals, T* diagonals) {
+  const std::size_t parts = std::min(most_parts_, sums_.size() / area_ / slots.size());
+  const std::span<const Shard> shards = job_.data->shards;
+  parallel_for_brief(job_.threads, slots.size() * parts, [&](std::size_t task) {
+    const std::size_t slot = slots[task / parts];
+    const Range share = even_part(shards.size(), parts, task % parts);
+    double* sums = &sums_[task * area_];
+    std::fill_n(sums, area_, 0.0);
+    add_rows(shards.subspan(share.first, share.size()), curvatures + slot * job_.data->rows, totals[slot],
+             sums);
+  });
+  parallel_for_brief(job_.threads, slots.size(), [&](std::size_t task) {
+    const std::size_t slot = slots[task];
+    double* total = &sums_[task * parts * area_];
+    for (std::size_t part = 1; part < parts; ++part) {
+      for (std::size_t e = 0; e < area_; ++e) total[e] += total[part * area_ + e];
+    }
+    for (std::size_t j = 0; j < size_; ++j)
+      diagonals[slot * job_.vector_stride() + j] = static_cast<T>(total[j * stride_ + j]);
+    if (uses_all_rows()) return factor_exactly(slot, total);
+    // A larger diagonal makes up for the directions that a sample underrates.
+    factor(total, 0.03, &sampled_factors_[slot * area_]);
+  });
+}
+
+template <class T>
 void ExplicitHessian<T>::copy(std::size_t from, std::size_t to, T* diagonals) {
-  std::copy_n(matrix(from, 0), area_, matrix(to, 0));
-  if (uses_all_rows()) std::copy_n(&unfactored_[from * area_], area_, &unfactored_[to * area_]);
+  const auto copy_matrix = [&](auto& matrices) {
+    if (matrices.size() > 0) std::copy_n(&matrices[from * area_], area_, &matrices[to * area_]);
+  };
+  copy_matrix(sampled_factors_);
+  copy_matrix(exact_factors_);
+  copy_matrix(unfactored_);
   std::copy_n(diagonals + from * job_.vector_stride(), size_, diagonals + to * job_.vector_stride());
   exact_[to] = exact_[from];
 }
@@ -148,33 +216,28 @@ void ExplicitHessian<T>::add_rows(std::span<const Shard> shards, const T* curvat
   panel.flush();
 }
 
+// Factors I + sums / Job::row_share, with the sums' diagonal raised by the share `extra`.
 template <class T>
-void ExplicitHessian<T>::finish(std::size_t slot, std::size_t parts, T* diagonal) {
-  double* total = matrix(slot, 0);
-  for (std::size_t part = 1; part < parts; ++part) {
-    const double* sums = matrix(slot, part);
-    for (std::size_t e = 0; e < area_; ++e) total[e] += sums[e];
+template <class U>
+double ExplicitHessian<T>::factor(const double* sums, double extra, U* lower) const {
+  const double scale = 1 / job_.row_share;
+  for (std::size_t i = 0; i < size_; ++i, sums += stride_) {
+    U* row = lower + i * stride_;
+    for (std::size_t j = 0; j < i; ++j) row[j] = static_cast<U>(scale * sums[j]);
+    row[i] = static_cast<U>(1 + (1 + extra) * scale * sums[i]);
   }
-  for (std::size_t j = 0; j < size_; ++j) diagonal[j] = static_cast<T>(total[j * stride_ + j]);
-  const auto factor = [&](double extra) {
-    for (std::size_t e = 0; e < area_ && job_.row_share != 1; ++e) total[e] /= job_.row_share;
-    for (std::size_t j = 0; j < size_; ++j) total[j * stride_ + j] += 1 + extra * total[j * stride_ + j];
-    return factor_cholesky(total, size_, stride_);
-  };
-  if (!uses_all_rows()) {
-    factor(0.03);  // a larger diagonal makes up for the directions that a sample underrates
-    return;
-  }
-  // Here it outweighs the sums' rounding. No true pivot is smaller than what was added.
-  double* unfactored = &unfactored_[slot * area_];
-  std::copy_n(total, area_, unfactored);
+  return factor_cholesky(lower, size_, stride_);
+}
+
+// What is added to the diagonal outweighs the sums' rounding. No true pivot is smaller than that.
+template <class T>
+void ExplicitHessian<T>::factor_exactly(std::size_t slot, const double* sums) {
+  std::copy_n(sums, area_, &unfactored_[slot * area_]);
+  double* lower = &exact_factors_[slot * area_];
   double extra = 4 * std::numeric_limits<T>::epsilon();
-  double least_share = factor(extra);
+  double least_share = factor(sums, extra, lower);
   exact_[slot] = least_share > 4 * extra;
-  while (least_share < extra / 2 && extra < 0.01) {
-    std::copy_n(unfactored, area_, total);
-    least_share = factor(extra *= 16);
-  }
+  while (least_share < extra / 2 && extra < 0.01) least_share = factor(sums, extra *= 16, lower);
 }
 
 template <class T>
@@ -189,9 +252,13 @@ void ExplicitHessian<T>::multiply(std::size_t slot, const T* in, T* out) const {
 
 template <class T>
 void ExplicitHessian<T>::solve(std::size_t slot, const T* in, T* out) {
+  if (!uses_all_rows()) {
+    std::copy_n(in, size_, out);
+    return kernels_.solve_factored({&sampled_factors_[slot * area_], size_, stride_, stride_}, out);
+  }
   double* solution = &solutions_[slot * stride_];
   std::copy_n(in, size_, solution);
-  kernels<double>().solve_factored({matrix(slot, 0), size_, stride_, stride_}, solution);
+  kernels<double>().solve_factored({&exact_factors_[slot * area_], size_, stride_, stride_}, solution);
   std::copy_n(solution, size_, out);
 }
 

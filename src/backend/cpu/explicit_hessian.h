@@ -12,6 +12,8 @@ namespace lgpu::cpu {
 
 // How many rows to form an explicit Hessian from: all, a sample, or none where that would not repay its cost.
 std::size_t hessian_rows(const Job& job);
+// About what forming and factoring it from a sample costs.
+double passes_per_sampled_factor(const Job& job);
 
 // X'DX as a matrix, and the Cholesky factor of I + X'DX, for each problem of a batch. Formed from all rows it
 // replaces CG's passes over X. Formed from a sample it is a preconditioner.
@@ -33,20 +35,23 @@ class ExplicitHessian {
   void solve(std::size_t slot, const T* in, T* out);
 
  private:
-  double* matrix(std::size_t slot, std::size_t part) {
-    return &matrices_[(part * job_.width + slot) * area_];
-  }
+  void form_together(std::span<const std::size_t> slots, const T* curvatures, std::span<const double> totals,
+                     T* diagonals);
   void add_rows(std::span<const Shard> shards, const T* curvatures, double total, double* sums) const;
-  void finish(std::size_t slot, std::size_t parts, T* diagonal);
+  template <class U>
+  double factor(const double* sums, double extra, U* lower) const;
+  void factor_exactly(std::size_t slot, const double* sums);
   void copy(std::size_t from, std::size_t to, T* diagonals);
 
   Job job_;
   const Kernels<T>& kernels_;
   std::size_t sample_rows_;
   std::size_t size_, stride_, area_;
-  std::size_t most_parts_;     // threads that may share one problem's rows
-  Buffer<double> matrices_;    // lower triangles: each part's sums, and then the factors in part 0
-  Buffer<double> unfactored_;  // X'DX, if it comes from all rows
+  std::size_t most_parts_;  // threads that may share one problem's rows
+  // These are lower triangles.
+  Buffer<double> sums_;        // for each thread
+  Buffer<T> sampled_factors_;  // a sample's factor has too large a diagonal for its rounding to matter
+  Buffer<double> exact_factors_, unfactored_;  // if all rows are used
   Buffer<double> solutions_;
   std::vector<char> exact_;
 };

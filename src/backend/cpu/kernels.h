@@ -17,13 +17,14 @@ struct Rows {
   const T* data;
   std::size_t count, length, stride;
   const std::uint32_t* picks = nullptr;  // if not null, the matrix consists of these rows of `data`
+  std::size_t ahead = 0;  // a kernel fetches what lies this far beyond each element, for the call after it
 
   LGPU_PORTABLE std::size_t offset(std::size_t row) const {
     return (picks != nullptr ? picks[row] : row) * stride;
   }
   Rows part(std::size_t first, std::size_t size) const {
-    if (picks != nullptr) return {data, size, length, stride, picks + first};
-    return {data + first * stride, size, length, stride};
+    if (picks != nullptr) return {data, size, length, stride, picks + first, ahead};
+    return {data + first * stride, size, length, stride, nullptr, ahead};
   }
 };
 
@@ -55,7 +56,7 @@ struct SparseKernels {
 };
 
 struct LossSums {
-  double loss = 0, slope_squares = 0, support_rows = 0;
+  double loss = 0, slope_squares = 0, support_rows = 0, curvature = 0;
 };
 struct LineSums {
   double slope = 0, curvature = 0;
@@ -76,8 +77,9 @@ struct Kernels {
 
   SparseKernels<T> single, side_by_side;
 
-  // Replaces scores by slopes.
-  void (*evaluate_rows)(const Problem&, RowFacts<T>, T* scores, std::size_t count, LossSums& sums);
+  // Replaces scores by slopes, and sets the curvatures.
+  void (*evaluate_rows)(const Problem&, RowFacts<T>, T* scores, T* curvatures, std::size_t count,
+                        LossSums& sums);
   // Sets out to the curvatures, or to `kept` times itself where that is more. Returns their sum.
   double (*curvatures)(const Problem&, RowFacts<T>, const T* scores, T kept, T* out, std::size_t count);
   // The derivatives of the loss at scores + length * change, by length.

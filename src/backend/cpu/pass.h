@@ -20,6 +20,8 @@ struct Pass {
     kSquares,  // X's values are squared
   };
 
+  static constexpr std::size_t kMostRows = 192;  // in one call of `transform`
+
   std::span<const std::size_t> slots;  // the problems
   const T* in = nullptr;               // their vectors; null stands for zeros
   // Replaces these rows' scores by their multipliers. Calls for one worker never overlap, and come in the

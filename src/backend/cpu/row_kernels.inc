@@ -1,22 +1,26 @@
 // Loops of a loss over rows, as part of kernels.cpp. The compiler turns them into SIMD code.
 
 template <class T>
-void evaluate_rows(const Problem& problem, RowFacts<T> rows, T* scores, std::size_t count, LossSums& sums) {
+void evaluate_rows(const Problem& problem, RowFacts<T> rows, T* scores, T* curvatures, std::size_t count,
+                   LossSums& sums) {
   with_loss<T>(problem, rows, [=, &sums](auto loss) HWY_ATTR {
     double value = 0;
     T slope_squares = 0;
     T support_rows = 0;
-#pragma omp simd reduction(+ : value, slope_squares, support_rows)
+    T curvature = 0;
+#pragma omp simd reduction(+ : value, slope_squares, support_rows, curvature)
     for (std::size_t i = 0; i < count; ++i) {
       const LossTerms<T> terms = loss(i, scores[i]);
       scores[i] = terms.slope;
       value += terms.value;
+      curvature += curvatures[i] = terms.curvature;
       slope_squares += terms.slope * terms.slope;
       support_rows += terms.slope != 0 ? 1 : 0;
     }
     sums.loss += value;
     sums.slope_squares += slope_squares;
     sums.support_rows += support_rows;
+    sums.curvature += curvature;
   });
 }
 

@@ -33,6 +33,8 @@ std::vector<Range> share_tiles(const Dataset& data, std::size_t count) {
 // In the second they take cold tiles for the rest of X'u, and add up the hot sums.
 template <class T>
 class SparseRunner final : public PassRunner<T> {
+  static_assert(kChunkRows <= Pass<T>::kMostRows);
+
  public:
   SparseRunner(const Job& job, const Kernels<T>& kernels)
       : job_(job),
