@@ -1,6 +1,6 @@
 # liblinear_gpu.h: in a library of its own, which can stand beside any liblinear, and in liblinear.so.6.
 
-add_library(lgpu_gpu_api STATIC capi/gpu_api.cpp capi/gpu_api_rows.cpp)
+add_library(lgpu_gpu_api STATIC capi/gpu_api.cpp capi/gpu_api_rows.cpp capi/row_sorter.cpp)
 target_compile_definitions(lgpu_gpu_api PRIVATE LIBLINEAR_GPU_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lgpu_gpu_api PUBLIC lgpu_capi)
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "capi/boundary.h"
+#include "capi/row_sorter.h"
 #include "core/error.h"
 #include "data/model.h"
 #include "io/scratch.h"
@@ -32,9 +33,17 @@ bool all_finite(const T* values, std::size_t count) {
   return sum == 0;
 }
 
-void require_finite(std::size_t row, std::size_t column, double value) {
-  if (std::isfinite(value)) return;
-  throw Error(fmt::format("row {} has the value {} at the column index {}", row + 1, value, column));
+// Returns the block, whose first row is `first_row` of the matrix.
+RowBlock require_finite(const RowBlock& block, std::size_t first_row) {
+  if (all_finite(block.values, block.starts[block.rows])) return block;
+  for (std::size_t i = 0; i < block.rows; ++i) {
+    for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e) {
+      if (std::isfinite(block.values[e])) continue;
+      throw Error(fmt::format("row {} has the value {} at the column index {}", first_row + i + 1,
+                              block.values[e], block.columns[e]));
+    }
+  }
+  return block;
 }
 
 // `from` as an array of To, which is a copy in `space` unless its bytes will do as they are.
@@ -73,6 +82,7 @@ class CsrRows final : public ArrayRows {
     std::array<std::uint32_t, kBlockRows + 1> starts{};
     Scratch<std::uint32_t> column_space;
     Scratch<double> value_space;
+    RowSorter sorter;
     for (Range block{range.first, range.first}; block.last < range.last;) {
       block.first = block.last;
       const std::int64_t first = offsets_[block.first];
@@ -81,20 +91,20 @@ class CsrRows final : public ArrayRows {
         entries = static_cast<std::size_t>(offsets_[++block.last] - first);
         starts[block.size()] = static_cast<std::uint32_t>(entries);
       }
-      if (is_canonical(block, entries)) {
-        visit({block.size(), starts.data(), converted(indices_ + first, entries, column_space),
-               converted(values_ + first, entries, value_space)});
-      } else {
-        for (std::size_t row = block.first; row < block.last; ++row) visit_normalised(row, visit);
+      if (entries > std::numeric_limits<std::uint32_t>::max()) {
+        throw Error(fmt::format("row {} has too many entries", block.last));
       }
+      const RowBlock given{block.size(), starts.data(), converted(indices_ + first, entries, column_space),
+                           converted(values_ + first, entries, value_space)};
+      const bool ascending = ascends_within_range(block, entries);
+      if (!ascending) require_within_range(block);
+      visit(require_finite(ascending ? given : sorter.sorted(given, columns()), block.first));
     }
   }
 
  private:
-  // Whether these rows meet RowBlock's rules as they are. Indices may fall only where a row begins.
-  bool is_canonical(Range block, std::size_t entries) const {
-    if (entries == 0) return true;
-    if (entries > std::numeric_limits<std::uint32_t>::max()) return false;
+  // Indices may fall only where a row begins.
+  bool ascends_within_range(Range block, std::size_t entries) const {
     const std::int64_t first = offsets_[block.first];
     const Index* indices = indices_ + first;
     std::uint32_t falls = 0;
@@ -106,30 +116,17 @@ class CsrRows final : public ArrayRows {
       if (indices_[begin] < 0 || indices_[end - 1] >= static_cast<std::int64_t>(columns())) return false;
       falls -= begin > first && indices_[begin] <= indices_[begin - 1] ? 1 : 0;
     }
-    return falls == 0 && all_finite(values_ + first, entries);
+    return falls == 0;
   }
 
-  void visit_normalised(std::size_t row, Visitor visit) const {
-    std::vector<std::pair<std::uint32_t, double>> given;
-    for (std::int64_t e = offsets_[row]; e < offsets_[row + 1]; ++e) {
-      if (indices_[e] < 0 || indices_[e] >= static_cast<std::int64_t>(columns())) {
-        throw Error(fmt::format("row {} has the column index {}, but there are {} columns", row + 1,
-                                indices_[e], columns()));
-      }
-      given.emplace_back(static_cast<std::uint32_t>(indices_[e]), values_[e]);
-    }
-    std::sort(given.begin(), given.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-    std::vector<std::uint32_t> indices;
-    std::vector<double> sums;
-    for (const auto& [column, value] : given) {
-      if (indices.empty() || indices.back() != column) {
-        indices.push_back(column);
-        sums.push_back(0);
-      }
-      require_finite(row, column, sums.back() += value);
-    }
-    const std::array<std::uint32_t, 2> starts{0, static_cast<std::uint32_t>(sums.size())};
-    visit({1, starts.data(), indices.data(), sums.data()});
+  void require_within_range(Range block) const {
+    const auto width = static_cast<std::int64_t>(columns());
+    const Index* const last = indices_ + offsets_[block.last];
+    const Index* const stray = std::find_if(indices_ + offsets_[block.first], last,
+                                            [&](Index index) { return index < 0 || index >= width; });
+    if (stray == last) return;
+    const auto row = std::upper_bound(offsets_, offsets_ + block.last, stray - indices_) - offsets_;
+    throw Error(fmt::format("row {} has the column index {}, but there are {} columns", row, *stray, width));
   }
 
   const std::int64_t* offsets_;
@@ -175,13 +172,7 @@ class DenseRows final : public ArrayRows {
         entries += gather(first + i, indices.data() + entries, values.data() + entries);
         starts[i + 1] = static_cast<std::uint32_t>(entries);
       }
-      if (!all_finite(values.data(), entries)) {
-        for (std::size_t i = 0; i < count; ++i) {
-          for (std::size_t e = starts[i]; e < starts[i + 1]; ++e)
-            require_finite(first + i, indices[e], values.data()[e]);
-        }
-      }
-      visit({count, starts.data(), indices.data(), values.data()});
+      visit(require_finite({count, starts.data(), indices.data(), values.data()}, first));
     }
   }
 
