@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "capi/gpu_api_parts.h"
+#include "core/heartbeat.h"
 #include "data/row_source.h"
 
 // Of CPython's stable ABI. Declared here, one build serves every version and needs no Python headers.
@@ -27,7 +28,11 @@ class Interpreter {
   // status is LGPU_CANCELLED and the exception stays set, for ctypes to raise.
   static lgpu_status leave_for(FunctionRef<void(Interpreter&)> body) {
     Interpreter python;
-    const lgpu_status status = capi::status_of([&] { body(python); });
+    const auto poll = [&] { python.poll(); };
+    const lgpu_status status = capi::status_of([&] {
+      const Heartbeat heartbeat(poll);
+      body(python);
+    });
     // Not in a destructor: this ends a daemon thread, by unwinding, if Python is shutting down.
     PyEval_RestoreThread(python.state_);
     return status;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "core/guest.h"
+#include "core/heartbeat.h"
 
 namespace lgpu {
 namespace {
@@ -133,6 +134,7 @@ void parallel_for_brief(int threads, std::size_t tasks, FunctionRef<void(std::si
   constexpr auto kUsualDelay = std::chrono::microseconds(500);  // waking a thread takes less
   constexpr auto kLongestAlone = std::chrono::milliseconds(200);
   constexpr int kAlonePerDelay = 10;
+  Heartbeat::beat();
   if (threads <= 1 || tasks <= 1) return parallel_for(1, tasks, task);
 
   thread_local Clock::time_point alone_until;

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "core/heartbeat.h"
 #include "linear/objectives.h"
 #include "support/reference.h"
 #include "support/synthetic.h"
@@ -183,6 +184,26 @@ TEST_CASE("a signal that single precision would round away is found") {
   Transcript transcript;
   const Model model = train(table, table.labels, options, transcript);
   CHECK(certify(table, model.view(), options).objective < 0.2 * 40'000 * std::log(2));
+}
+
+TEST_CASE("a heartbeat comes with every pass over the data, and can cancel") {
+  Table table = make_table(GENERATE(Shape{.rows = 1500, .columns = 150, .classes = 3},
+                                    Shape{.rows = 3000, .columns = 5000, .per_row = 70}));
+  const TrainOptions options = options_for(kLogistic);
+  Transcript transcript;
+  int beats = 0, most_beats = -1;
+  const auto beat = [&] {
+    if (beats++ == most_beats) throw std::range_error("cancelled");
+  };
+  {
+    const Heartbeat heartbeat(beat);
+    const TrainedModel trained = train(table, table.labels, options, transcript);
+    CHECK(beats > summarise(trained.convergence).iterations);
+    most_beats = beats + beats / 2;
+    CHECK_THROWS_AS(train(table, table.labels, options, transcript), std::range_error);
+  }
+  train_quietly(table, options);
+  CHECK(beats == most_beats + 1);
 }
 
 TEST_CASE("training goes on in double precision when single cannot certify the result") {
