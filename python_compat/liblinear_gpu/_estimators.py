@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from ctypes import POINTER, c_double
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -137,6 +138,14 @@ def _warn_of_training() -> None:
     _native.issue_training_warnings(stacklevel=3, stopped_short=ConvergenceWarning)
 
 
+def _distinct(labels: Array) -> Array:
+    """Strings from pandas are objects, which take longer to sort than the model takes to train."""
+    if labels.dtype == object:
+        with suppress(TypeError):  # What cannot be hashed is no label, as a later check will say.
+            labels = np.fromiter(set(labels), object)
+    return np.unique(labels)
+
+
 class _LinearClassifier(ClassifierMixin, _LinearModel):
     classes_: Array
 
@@ -167,8 +176,9 @@ class _LinearClassifier(ClassifierMixin, _LinearModel):
         """Returns the iterations."""
         # A row of weight 0 is as good as absent, and so is a class that has no others.
         present = slice(None) if weights is None else weights > 0
-        classes = np.unique(y[present])
-        check_classification_targets(classes if len(classes) <= 2 else y)
+        classes = _distinct(y[present])
+        # It would sort y again. Only where most rows have a class of their own does it need more, to warn.
+        check_classification_targets(y if 2 * len(classes) > len(y) else np.tile(classes, 2))
         if len(classes) < 2:
             raise ValueError(f"y must have at least 2 classes, but has only one class: {classes[0]}")
         # Of the labels -1 and +1, the engine makes +1 the positive side. Others come as they first appear.
@@ -204,7 +214,7 @@ class _LinearClassifier(ClassifierMixin, _LinearModel):
             raise self._refuse("class_weight", "a dict, 'balanced' or None")
         # A fold may lack a class. But a stray key beside a class without a weight is a mistake.
         unweighted = [each for each in classes.tolist() if each not in self.class_weight]
-        if unweighted and not set(self.class_weight) <= set(np.unique(y).tolist()):
+        if unweighted and not set(self.class_weight) <= set(y.tolist()):
             raise ValueError(f"The classes, {unweighted}, are not in class_weight, which has others instead")
         return [self.class_weight.get(each, 1) for each in classes.tolist()]
 

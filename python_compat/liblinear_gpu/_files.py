@@ -13,7 +13,7 @@ import numpy as np
 from liblinear_gpu import _native
 from liblinear_gpu._dataset import Array
 
-Source = _native.FilePath | IO[str] | IO[bytes]
+Source = _native.FilePath | int | IO[str] | IO[bytes]
 
 
 @dataclass
@@ -49,6 +49,9 @@ def read_data_file(source: Source) -> DataFile:
         if not (file := Path(os.fsdecode(path))).is_fifo():
             file.open("rb").close()
         return _read(path, os.fsdecode(path))
+    if isinstance(source, int):  # A descriptor, which LIBLINEAR's reader closes too.
+        with os.fdopen(source, "rb") as opened:
+            return read_data_file(opened)
     if not hasattr(source, "read"):
         raise TypeError(f"data_source must be a path or an open file, not {type(source).__name__}")
     with tempfile.NamedTemporaryFile() as spool:

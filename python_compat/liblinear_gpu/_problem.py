@@ -91,7 +91,7 @@ class problem(_ProblemFields):
 
     def _fill(self, labels: Array, dataset: Dataset) -> None:
         if len(labels) != dataset.rows:
-            raise ValueError("len(y) != len(x)")
+            raise ValueError(f"len(y) != len(x): y has {len(labels)} labels, but x has {dataset.rows} rows")
         self._labels, self._dataset = labels, dataset
         self.l, self.n, self.bias = dataset.rows, dataset.columns, -1.0
         self.y = labels.ctypes.data_as(POINTER(c_double))

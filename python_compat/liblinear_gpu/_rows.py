@@ -22,14 +22,25 @@ def as_labels(y: Labels) -> Array:
     """A new array."""
     if not isinstance(y, list | tuple | np.ndarray):
         raise TypeError(f"type of y: {type(y)} is not supported!")
-    labels = np.asarray(y)
-    if labels.ndim != 1:
-        raise ValueError(f"y must have 1 dimension, not {labels.ndim}")
+    labels = as_vector(y, "y")
+    if labels.dtype.kind in "SU" and isinstance(y, np.ndarray):  # As np.loadtxt(dtype=str) gives them.
+        with suppress(ValueError):
+            return labels.astype(np.float64)
     if labels.dtype.kind not in "biuf":
-        for row, label in enumerate(y):
+        for row, label in enumerate(as_vector(np.array(y, object), "y")):
             if not hasattr(label, "__float__") or isinstance(label, str | bytes | complex):
                 raise TypeError(f"the label of row {row} is {label!r}, which is not a real number")
     return labels.astype(np.float64)
+
+
+def as_vector(values: Labels, name: str) -> Array:
+    """A single column counts as one too: predict() returns a regression's values in that shape."""
+    vector = np.asarray(values)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        return vector[:, 0]
+    if vector.ndim != 1:
+        raise ValueError(f"{name} must be a vector or a single column, but has the shape {vector.shape}")
+    return vector
 
 
 def entries_of(row: Row) -> list[tuple[int, float]]:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from liblinear_gpu._dataset import Array
 from liblinear_gpu._files import DataFile, Source, read_data_file
-from liblinear_gpu._rows import Labels
+from liblinear_gpu._rows import Labels, as_vector
 
 __all__ = ["csr_find_scale_param", "csr_scale", "evaluations", "svm_read_problem"]
 
@@ -57,13 +57,22 @@ def evaluations(ty: Labels, pv: Labels, useScipy: bool = True) -> tuple[float, f
     """
     if len(ty) != len(pv):
         raise ValueError("len(ty) must be equal to len(pv)")
-    truth, predicted, count = np.asarray(ty, np.float64), np.asarray(pv, np.float64), np.float64(len(ty))
+    truth = as_vector(ty, "ty").astype(np.float64, copy=False)
+    predicted = as_vector(pv, "pv").astype(np.float64, copy=False)
+    count = np.float64(len(truth))
     with np.errstate(all="ignore"):
         accuracy = 100 * (np.count_nonzero(truth == predicted) / count)
         error = np.square(truth - predicted).sum() / count
-        truth, predicted = truth - truth.sum() / count, predicted - predicted.sum() / count
+        truth, predicted = _centred(truth), _centred(predicted)
         correlation = (truth * predicted).sum() ** 2 / (np.square(truth).sum() * np.square(predicted).sum())
     return float(accuracy), float(error), float(correlation)
+
+
+def _centred(values: Array) -> Array:
+    """A constant becomes exactly 0, which subtracting its rounded mean would not give."""
+    centred: Array = values - values[:1]
+    centred -= centred.sum() / len(centred)
+    return centred
 
 
 def _require_sparse(x: object) -> None:
@@ -82,6 +91,7 @@ def csr_find_scale_param(
     _require_sparse(x)
     if not lower < upper:
         raise ValueError(f"lower ({lower}) must be below upper ({upper})")
+    x = x.tocsc()
     least, most = (bound.toarray().ravel().astype(np.float64) for bound in (x.min(axis=0), x.max(axis=0)))
     varies = most > least
     coef = np.divide(upper - lower, most - least, out=np.zeros_like(least), where=varies)
@@ -101,9 +111,10 @@ def csr_scale(x: sp.spmatrix | sp.sparray, scale_param: dict[str, Array]) -> sp.
             "WARNING: The dimension of scaling parameters and feature number do not match.", file=sys.stderr
         )
         coef, offset = (np.pad(each, (0, max(columns - len(each), 0)))[:columns] for each in (coef, offset))
-    scaled = sp.csr_matrix(x, dtype=np.float64, copy=True)
+    dtype = np.float32 if x.dtype == np.float32 else np.float64
+    scaled = sp.csr_matrix(x, dtype=dtype, copy=True)
     scaled.data *= coef[scaled.indices]
-    scaled = scaled + sp.csr_matrix(np.ones((rows, 1))) @ sp.csr_matrix(offset)
+    scaled = scaled + sp.csr_matrix(np.ones((rows, 1), dtype)) @ sp.csr_matrix(offset, dtype=dtype)
     if scaled.nnz > x.nnz:
         _warn_of_filling(f"Scaling raised the #nonzeros from {x.nnz} to {scaled.nnz}.")
     return scaled

@@ -8,6 +8,7 @@ import ctypes
 import inspect
 import io
 import json
+import os
 from ctypes import byref, c_double, pointer
 from pathlib import Path
 
@@ -33,6 +34,14 @@ FORMS = {
     "csc": X.tocsc(),
     "coo": X.tocoo(),
     "float32": X.astype(np.float32),
+    "unsorted": X[:, [4, 2, 0, 5, 1, 3]],
+    "repeated": sp.csr_matrix((np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), X.indptr * 2)),
+    "lil": X.tolil(),
+    "booleans": X > 0,
+    "boolean array": PADDED > 0,
+    "float16 array": PADDED.astype(np.float16),
+    "big-endian array": PADDED.astype(">f8"),
+    "read-only array": np.broadcast_to(PADDED, PADDED.shape),
     "integers": sp.csr_matrix((X.toarray() * 3).astype(int)),
     "empty columns": sp.csr_matrix(PADDED),
     "array": PADDED,
@@ -298,16 +307,28 @@ def read(name):
 
 @case
 def evaluations():
-    pairs = [([1, 2, 3], [1, 2, 4]), (TARGETS, Y), ([1, 2], (1, 1))]
+    pairs = [([1, 2, 3], [1, 2, 4]), (TARGETS, Y), ([1, 2], (1, 1)), ([0.1] * 3, [1, 2, 3])]
     return [util.evaluations(*pair, useScipy=way) for pair in pairs for way in (True, False)]
 
 
-@for_each(["-1", "0"])
-def scaling(lower):
-    x = sp.csr_matrix(np.hstack([abs(PADDED), np.ones((60, 1)), TARGETS[:, None]]))
-    found = util.csr_find_scale_param(x, lower=int(lower))
+@for_each([(-1, "float64"), (0, "float64"), (-1, "float32")])
+def scaling(setting):
+    lower, dtype = setting
+    x = sp.csr_matrix(np.hstack([abs(PADDED), np.ones((60, 1)), TARGETS[:, None]]), dtype=dtype)
+    found = util.csr_find_scale_param(x, lower=lower)
     scaled = util.csr_scale(x[:9], found)
-    return found, type(scaled).__name__, scaled.toarray()
+    return found, type(scaled).__name__, scaled.dtype.name, scaled.toarray()
+
+
+@for_each(["bool", "int8", "float32", "object", "str"])
+def labels_as(dtype):
+    return describe(train(Y.astype(dtype), X, f"{TIGHT} -s 2"))
+
+
+@case
+def a_descriptor_is_read():
+    Path("data").write_text(FILES["plain"])
+    return util.svm_read_problem(os.open("data", os.O_RDONLY))
 
 
 MISTAKES = {

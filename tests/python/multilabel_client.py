@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import liblinear
+from liblinear.liblinearutil import parameter
 
 # Only the clustering of many labels uses this dependency, which would bring all of LLVM.
 if find_spec("sparsekmeans") is None:
@@ -23,16 +24,31 @@ several = sp.csr_matrix(truth + rng.normal(size=truth.shape) / 2 > 1.5, dtype=in
 single = sp.csr_matrix(np.eye(5, dtype=int)[truth.argmax(axis=1)])
 fitting, testing = slice(600), slice(600, None)
 
-# train_thresholding is missing: it sums a matrix along a third axis, which SciPy refuses.
+
+class SummedByLabel(sp.csc_matrix):
+    """train_thresholding sums its labels along a third axis, which SciPy refuses."""
+
+    def sum(self, *_arguments, **_options):
+        return super().sum(axis=0)
+
+
+try:
+    takes_threads = bool(parameter("-m 1"))
+except ValueError:  # The official package. Only the trainers that take -m out again can use it.
+    takes_threads = False
+
 scores = {}
 for trainer, y, options in [
     ("train_1vsrest", several, ""),
     ("train_1vsrest", several, "-s 0 -B 1 -c 4"),
+    ("train_thresholding", SummedByLabel(several), "-s 2"),
     ("train_cost_sensitive", several, "-s 2 -B 1"),
     ("train_cost_sensitive_micro", several, "-s 2"),
     ("train_binary_and_multiclass", single, "-s 1 -B 1"),
     ("train_tree", several, "-s 2"),
 ]:
+    if not takes_threads and trainer not in ("train_1vsrest", "train_tree"):
+        continue
     np.random.seed(0)  # noqa: NPY002 (LibMultiLabel draws its folds from this generator.)
     model = getattr(linear, trainer)(y[fitting], x[fitting], options=f"{options} -e 1e-6 -m 1", verbose=False)
     values = linear.predict_values(model, x[testing])

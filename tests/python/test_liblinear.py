@@ -22,6 +22,7 @@ import liblinear_gpu
 from liblinear_gpu.liblinearutil import (
     csr_find_scale_param,
     csr_scale,
+    evaluations,
     load_model,
     model,
     parameter,
@@ -78,6 +79,9 @@ def with_bad_index():
         (Y, X * 1j, TypeError, "x must hold real numbers"),
         ([1, np.nan], [[1], [2]], ValueError, "label of row 1"),
         ([1, None], [[1], [2]], TypeError, "label of row 1"),
+        ([1, "a"], [[1], [2]], TypeError, "label of row 1 is 'a'"),
+        (np.eye(2), [[1], [2]], ValueError, "y must be a vector"),
+        ([1], [[1], [2]], ValueError, "y has 1 labels, but x has 2 rows"),
         ([3e9, 4e9], [[1], [2]], ValueError, "in row 0 does not fit"),
         ([], [], ValueError, "no rows"),
         ([1], "rows", TypeError, "type of x"),
@@ -114,6 +118,38 @@ def test_predict_names_its_mistakes():
     with pytest.raises(ValueError, match="nr_class"):
         predict(Y, X, model())
     assert predict([], [], m, "-q")[::2] == ([], [])
+
+
+def test_a_column_is_taken_as_a_vector():
+    m = train(Y[:, None], X, "-q -s 11")
+    predictions, scores, values = predict(Y[:, None], X, m, "-q")
+    assert m.get_decfun() == train(Y, X, "-q -s 11").get_decfun()
+    assert scores == evaluations(Y, predictions) == evaluations(Y[:, None], values)
+
+
+@pytest.mark.parametrize("width", [1, 2, 511, 512, 513, 70_000, 300_000])
+@pytest.mark.parametrize(("index_type", "value_type"), [(np.int32, np.float64), (np.int64, np.float32)])
+def test_entries_may_come_in_any_order_and_repeated(width, index_type, value_type):
+    rng = np.random.default_rng(width)
+    offsets = np.cumsum([0, *rng.choice([0, 1, 2, 30, 3000], 700, p=[0.4, 0.3, 0.2, 0.09, 0.01])])
+    x = sp.csr_array((700, width), dtype=value_type)
+    x.indptr, x.indices = offsets.astype(index_type), rng.integers(width, size=offsets[-1], dtype=index_type)
+    x.data = rng.integers(-4, 5, offsets[-1]).astype(value_type)  # Their sums are exact in any order.
+    given, tidy = x.indices.copy(), x.copy()
+    tidy.sum_duplicates()
+    y = rng.integers(2, size=700)
+    m = train(y, x, "-q -s 0")
+    assert m.get_decfun() == train(y, tidy, "-q -s 0").get_decfun()
+    assert predict([], x, m, "-q")[2] == predict([], tidy, m, "-q")[2]
+    assert np.array_equal(x.indices, given)
+
+    row = np.searchsorted(offsets, offsets[-1] // 2, "right") - 1
+    x.data[offsets[row]] = np.inf
+    with pytest.raises(ValueError, match=f"row {row} has the value inf"):
+        predict([], x, m)
+    x.indices[offsets[row]] = width
+    with pytest.raises(ValueError, match=f"row {row} has the column index {width}"):
+        predict([], x, m)
 
 
 def test_warnings_outlive_quiet_and_point_at_the_caller(capfd):
@@ -312,6 +348,20 @@ print(train(y[:8], x[:8], "-q -s 2").get_decfun() == m.get_decfun())
 
 def test_ctrl_c_ends_a_call_and_leaves_the_library_usable():
     assert run_python("-c", INTERRUPTED).split() == ["interrupted"] * 6 + ["True"]
+
+
+def test_a_forked_worker_trains_after_its_parent():
+    script = """
+import multiprocessing, numpy as np
+from liblinear_gpu.liblinearutil import train
+x = np.random.default_rng(0).normal(size=(50_000, 40))
+def fit(_):
+    return train(np.sign(x[:, 0]), x, "-q -s 0 -m 2")
+first = fit(0).get_decfun()
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print([m.get_decfun() == first for m in pool.map(fit, range(2))])
+"""
+    assert run_python("-c", script) == "[True, True]\n"
 
 
 def test_python_exits_while_daemon_threads_train():
