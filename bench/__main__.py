@@ -31,7 +31,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     solvers = sorted({solver for part in PARTS.values() for solver in part.solvers})
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="default: all")
+    add("--parts", nargs="+", choices=[*PARTS, "python"], default=list(PARTS), help="default: all")
     add(
         "--workloads",
         nargs="+",
@@ -56,6 +56,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     add("--saved", action="store_true", help="measure nothing: use the saved results")
     add("--publish", action="store_true", help="write the results into README.md and docs/")
     args = parser.parse_args(argv)
+    args.parts = [name for name in PARTS if {name, name.partition("-")[0]} & set(args.parts)]
     chosen = (name for word in args.workloads for name in workloads if word in (name, axis_of(name)))
     args.workloads = list(dict.fromkeys(chosen))
     return args

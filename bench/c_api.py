@@ -3,6 +3,7 @@
 import ctypes
 import multiprocessing
 import os
+import signal
 import statistics
 import time
 from collections.abc import Callable
@@ -134,18 +135,7 @@ class Library:
         """The child inherits the arrays and loads the library itself, so no run finds threads, memory or
         symbols that another left behind. It also inherits the state of rand(), and so the folds.
         """
-        context = multiprocessing.get_context("fork")
-        receiver, sender = context.Pipe(duplex=False)
-        child = context.Process(target=lambda: sender.send(job()))
-        child.start()
-        sender.close()
-        try:
-            outcome: Outcome = receiver.recv()
-        except EOFError:
-            child.join()
-            raise ChildProcessError(f"a call to {self.path} ended with status {child.exitcode}") from None
-        child.join()
-        return outcome
+        return in_child(job, str(self.path))
 
     def _load(self) -> ctypes.CDLL:
         os.environ.update(OMP_NUM_THREADS=str(self.threads), LIBLINEAR_GPU_DEVICE="cpu")
@@ -176,6 +166,22 @@ class Library:
             library.free_and_destroy_model(ctypes.byref(trained))
         seconds = statistics.median(run.seconds for run in runs)
         return Run(seconds, statistics.median(run.cpu_seconds for run in runs)), model
+
+
+def in_child(job: Callable[[], Outcome], what: str) -> Outcome:
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(job()))
+    child.start()
+    sender.close()
+    try:
+        outcome: Outcome = receiver.recv()
+    except EOFError:
+        child.join()
+        failure = TimeoutError if child.exitcode == -signal.SIGALRM else ChildProcessError
+        raise failure(f"a call to {what} ended with status {child.exitcode}") from None
+    child.join()
+    return outcome
 
 
 def time_call(function: Callable[..., Outcome], arguments: tuple[Any, ...]) -> tuple[Run, Outcome]:

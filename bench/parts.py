@@ -4,16 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from bench import paths
+from bench import paths, python_jobs
 from bench.bandwidth import read_bytes_per_second
 from bench.c_api import DEFAULTS, Library, Options, Problem
 from bench.datasets import Dataset
 from bench.jobs import Bench
 from bench.libsvm_text import write_libsvm
 from bench.programs import read_into_page_cache, time_program
+from bench.python_fits import Race
 from bench.results import OURS, Run
 from bench.shapes import POINTS
 from bench.workloads import REAL_DATA, WORKLOADS
@@ -21,11 +23,14 @@ from bench.workloads import REAL_DATA, WORKLOADS
 OFFICIAL = "LIBLINEAR 2.50"
 MULTICORE = "liblinear-multicore"
 DEBIAN = "Debian's LIBLINEAR"
-PEERS = {"official": OFFICIAL, "multicore": MULTICORE, "debian": DEBIAN}
+RIVALS = "the fastest LogisticRegression"
+PEERS = {"official": OFFICIAL, "multicore": MULTICORE, "debian": DEBIAN, "sklearn": RIVALS}
 # Ours again, as the baseline of a target.
 A_TENTH = "a tenth of the rows"
 TWO_THREADS = "2 threads"
+C_LIBRARY = "our C library"
 
+TWO_CLASSES = ("news", "gcide", "clicks", "psm")
 CALLS_ON_SMALL_DATA = 1000
 VALUES_PER_SWEEP_RUN = 500_000  # A smaller point repeats its call until it has trained on as many.
 
@@ -63,9 +68,14 @@ def file_to_model(bench: Bench, solver: int) -> Contenders:
     }
 
 
-def predict_file(bench: Bench, solver: int) -> Contenders:
+def model_to_apply(bench: Bench, solver: int) -> Path:
     model = bench.fresh_file("model-to-apply")
     time_program(*bench.our_program("train"), "-q", "-s", str(solver), bench.text, model)
+    return model
+
+
+def predict_file(bench: Bench, solver: int) -> Contenders:
+    model = model_to_apply(bench, solver)
     return {
         OURS: partial(bench.run_predict, bench.our_program("predict"), model),
         DEBIAN: partial(bench.run_predict, ["liblinear-predict"], model),
@@ -100,6 +110,29 @@ def many_threads(bench: Bench, solver: int) -> Contenders:
         name: partial(bench.run_train, bench.our_program("train", threads), solver)
         for name, threads in ((OURS, 64), (TWO_THREADS, 2))
     }
+
+
+def python_calls(job: Callable[..., Run], bench: Bench, *arguments: object) -> Contenders:
+    packages = {OURS: python_jobs.OUR_PACKAGE, OFFICIAL: paths.peer_library("official").parents[1]}
+    return {name: partial(job, bench, package, *arguments) for name, package in packages.items()}
+
+
+def python_train(bench: Bench, solver: int) -> Contenders:
+    return python_calls(python_jobs.call_train, bench, solver) | {C_LIBRARY: train_calls(bench, solver)[OURS]}
+
+
+def python_predict(bench: Bench, solver: int) -> Contenders:
+    return python_calls(python_jobs.call_predict, bench, model_to_apply(bench, solver))
+
+
+def python_read(bench: Bench, _solver: int) -> Contenders:
+    read_into_page_cache(bench.text)
+    return python_calls(python_jobs.call_read, bench)
+
+
+def python_fit(bench: Bench, _solver: int) -> Contenders:
+    race = Race(bench)
+    return {OURS: race.ours, RIVALS: race.fastest_rival}
 
 
 @dataclass(frozen=True)
@@ -157,4 +190,8 @@ PARTS = {
     "passes": Part(passes_and_bandwidth, most_budget_seconds=2),
     "growth": Part(tenfold_rows, ("news", "psm"), most_budget_seconds=2),
     "threads": Part(many_threads, ("clicks",), most_budget_seconds=0),
+    "python-train": Part(python_train, solvers=(0,), most_budget_seconds=4, peers_run_once=True),
+    "python-predict": Part(python_predict, ("news",), (0,), peers_run_once=True),
+    "python-read": Part(python_read, ("news",), (0,), peers_run_once=True),
+    "python-fit": Part(python_fit, TWO_CLASSES, (0,), most_budget_seconds=2),
 }

@@ -1,6 +1,7 @@
 """Where the build, the caches and the peers are. ./dev puts them there."""
 
 import os
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,3 +15,9 @@ def peer_library(name: str) -> Path:
     for library in folder.glob("clib*.so"):
         return library
     raise FileNotFoundError(f"{folder} holds no compiled module: ./dev bench installs it")
+
+
+def python_peer(name: str) -> Path:
+    """The folder from which that package of PyPI can be imported."""
+    prefix = str(CACHE / "peers" / name)
+    return Path(sysconfig.get_path("platlib", vars={"base": prefix, "platbase": prefix}))

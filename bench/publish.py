@@ -35,6 +35,9 @@ BLOCKS = (
         chart=Chart("benchmark.svg", "Speed-up over each peer, by workload", draw_chart),
     ),
     Block("benchmark-solvers", ("default", "others", "cv", "search"), in_readme=True),
+    Block(
+        "benchmark-python", ("python-train", "python-predict", "python-read", "python-fit"), in_readme=True
+    ),
     Block("benchmark-tolerance", ("tolerance",)),
     Block("benchmark-cost", ("cost",)),
     Block("benchmark-redrawn", ("redrawn",)),

@@ -20,6 +20,7 @@ class Run:
     seconds_per_pass: float | None = None
     bytes_per_pass: float | None = None
     read_bytes_per_second: float | None = None  # Of the machine, measured beside this run.
+    setting: str | None = None  # Who ran and how, where the row leaves that open.
 
 
 @dataclass

@@ -41,6 +41,7 @@ def verdict(comparison: Comparison) -> str:
     if comparison.fault:
         return f"**does not count**: {comparison.fault}"
     remarks = ["met" if comparison.met else "**missed**"]
+    remarks += [runs[0].setting for runs in (comparison.our_runs, comparison.peer_runs) if runs[0].setting]
     if not meet_stopping_rule(comparison.peer_runs):
         remarks.append("the peer misses the stopping rule")
     if comparison.row.other_load > NOTABLE_LOAD:
@@ -148,7 +149,7 @@ def headline_table(results: Results) -> str:
     for target, of_target in compare(results).items():
         every = list(by_solver(of_target))
         ratios = {(each.row.workload, each.row.solver): ratio(each) for each in of_target}
-        if not any(workload in WORKLOADS for workload, _ in ratios):
+        if target.ceiling or not any(workload in WORKLOADS for workload, _ in ratios):
             continue
         for line, solvers in enumerate([every] if len(every) <= 2 else [[solver] for solver in every]):
             cells = [

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from bench.parts import A_TENTH, DEBIAN, MULTICORE, OFFICIAL, TWO_THREADS
+from bench.parts import A_TENTH, C_LIBRARY, DEBIAN, MULTICORE, OFFICIAL, RIVALS, TWO_CLASSES, TWO_THREADS
 from bench.results import OURS, Results, Row, Run
 from bench.shapes import POINTS
 from bench.workloads import WORKLOADS
@@ -69,6 +69,22 @@ TARGETS = (
     Target("`-c 100`, against LIBLINEAR 2.50", "cost", OFFICIAL, MAIN_GOALS),
     Target("Workloads drawn with the next seed, against LIBLINEAR 2.50", "redrawn", OFFICIAL, MAIN_GOALS),
     SWEEP,
+    Target("Python's `train`, against liblinear-official", "python-train", OFFICIAL, MAIN_GOALS),
+    Target(
+        "Python's `train`, against our C library",
+        "python-train",
+        C_LIBRARY,
+        dict.fromkeys(WORKLOADS, 1.1),
+        ceiling=True,
+    ),
+    Target("Python's `predict`, against liblinear-official", "python-predict", OFFICIAL, {"news": 30}),
+    Target("`svm_read_problem`, against liblinear-official", "python-read", OFFICIAL, {"news": 20}),
+    Target(
+        "`LogisticRegression.fit`, against the fastest rival",
+        "python-fit",
+        RIVALS,
+        dict.fromkeys(TWO_CLASSES, 2),
+    ),
     Target(
         "Time of a pass, with ten times the rows",
         "growth",
