@@ -69,11 +69,13 @@ void Console::print_result(std::string_view text) {
   draw_bar();
 }
 
-void Console::warn(std::string_view message) {
+void Console::print_aside(std::string_view text) {
   erase_bar();
-  print_to_stderr(fmt::format("WARNING: {}\n", message));
+  print_to_stderr(text);
   draw_bar();
 }
+
+void Console::warn(std::string_view message) { print_aside(fmt::format("WARNING: {}\n", message)); }
 
 void Console::progress(std::string_view stage, double fraction) {
   if (!shows_progress_) return;

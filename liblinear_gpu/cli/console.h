@@ -25,6 +25,8 @@ class Console final : public Observer {
 
   // Prints even when quiet.
   void print_result(std::string_view text);
+  // The same on stderr, for a program whose stdout carries data.
+  void print_aside(std::string_view text);
 
   void log(std::string_view text) override;
   void warn(std::string_view message) override;

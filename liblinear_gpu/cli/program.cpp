@@ -21,16 +21,16 @@
 namespace lgpu::cli {
 namespace {
 
-// Removing it after it was renamed or removed does no harm, so it is never withdrawn.
-std::array<char, PATH_MAX> temporary_file;
-std::atomic<bool> has_temporary_file = false;
+// Removing one after it was renamed or removed does no harm, so they are never withdrawn.
+std::array<std::array<char, PATH_MAX>, GuardedOutput::kMost> temporary_files;
+std::atomic<std::size_t> temporary_file_count = 0;
 
-void remove_temporary_file() {
-  if (has_temporary_file) unlink(temporary_file.data());
+void remove_temporary_files() {
+  for (std::size_t i = 0; i < temporary_file_count; ++i) unlink(temporary_files[i].data());
 }
 
 void clean_up_and_die(int signal) {
-  remove_temporary_file();
+  remove_temporary_files();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -43,7 +43,7 @@ void handle_signals() {
     // Under nohup, say, it stays ignored.
     if (std::signal(signal, clean_up_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
-  std::atexit(remove_temporary_file);  // OpenMP exits when it cannot start a thread
+  std::atexit(remove_temporary_files);  // OpenMP exits when it cannot start a thread
 }
 
 // Otherwise an output file could get the number of a closed stderr, and with it the warnings. Writes to the
@@ -94,9 +94,9 @@ void refuse_overwriting(const std::string& input, const std::string& output) {
 }
 
 GuardedOutput::GuardedOutput(const std::string& path, std::string_view failure) : OutputFile(path, failure) {
-  has_temporary_file = false;
-  temporary_file[temporary_path().copy(temporary_file.data(), temporary_file.size() - 1)] = '\0';
-  has_temporary_file = true;
+  std::array<char, PATH_MAX>& name = temporary_files.at(temporary_file_count);
+  name[temporary_path().copy(name.data(), name.size() - 1)] = '\0';
+  ++temporary_file_count;
 }
 
 }  // namespace lgpu::cli

@@ -13,9 +13,11 @@ namespace lgpu::cli {
 // Runs `body` on the words after the program's name, and returns the exit code: 0, or 1 after a message.
 int run_program(int argc, char** argv, std::string_view usage, void (*body)(std::span<char* const> words));
 
-// An OutputFile whose temporary file is removed even if a signal ends the program. One at a time.
+// An OutputFile whose temporary file is removed even if a signal ends the program.
 class GuardedOutput : public OutputFile {
  public:
+  static constexpr std::size_t kMost = 16;  // in one run
+
   GuardedOutput(const std::string& path, std::string_view failure);
 };
 

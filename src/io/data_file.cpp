@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <set>
 
 #include "io/messages.h"
@@ -13,37 +12,7 @@ namespace {
 
 Range overlap(Range a, Range b) { return {std::max(a.first, b.first), std::min(a.last, b.last)}; }
 
-// Copies an array to `place`, and moves `place` past it.
-template <class T>
-const T* copy_array(const T* source, std::size_t count, std::byte*& place) {
-  T* copy = reinterpret_cast<T*>(place);
-  place = reinterpret_cast<std::byte*>(std::copy_n(source, count, copy));
-  return copy;
-}
-
 }  // namespace
-
-// Blocks are too small for huge pages, and malloc would not give their memory back to the system. So they
-// are cut from slabs, which are large enough for both.
-class DataFile::SlabCutter {
- public:
-  std::pair<std::shared_ptr<Slab>, std::byte*> cut(std::size_t bytes) {
-    constexpr std::size_t kSlabBytes = std::size_t{8} << 20;
-    bytes = round_up(bytes, kCacheLine);
-    const std::lock_guard lock(mutex_);
-    if (!slab_ || used_ + bytes > slab_->size()) {
-      // The first is cut to fit, since it is all that a small file needs.
-      slab_ = std::make_shared<Slab>(slab_ ? std::max(bytes, kSlabBytes) : bytes);
-      used_ = 0;
-    }
-    return {slab_, slab_->data() + std::exchange(used_, used_ + bytes)};
-  }
-
- private:
-  std::mutex mutex_;
-  std::shared_ptr<Slab> slab_;
-  std::size_t used_ = 0;
-};
 
 DataFile::DataFile(InputFile& file, const ReadOptions& options, Observer& observer)
     : file_(file), options_(options) {

@@ -12,6 +12,7 @@
 #include "data/row_source.h"
 #include "io/data_reader.h"
 #include "io/input_file.h"
+#include "io/slab_cutter.h"
 
 namespace lgpu {
 
@@ -34,9 +35,6 @@ class DataFile final : public RowSource {
   void restore() override;
 
  private:
-  using Slab = Buffer<std::byte>;
-  class SlabCutter;
-
   // The rows of one chunk of the file.
   struct Block {
     Range rows;

@@ -91,8 +91,13 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
+void OutputFile::close() {
+  if (descriptor_ && ::close(descriptor_.release()) != 0)
+    throw_errno(failure_);  // as NFS reports a full disk
+}
+
 void OutputFile::commit() {
-  if (close(descriptor_.release()) != 0) throw_errno(failure_);  // where NFS reports a full disk
+  close();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) throw_errno(failure_);
   temporary_.clear();
 }

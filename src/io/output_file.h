@@ -22,6 +22,8 @@ class OutputFile {
   static void check_writable(const std::string& path, std::string_view failure);
 
   void write(std::string_view bytes);
+  // Ends the writing, so that several files can all be known good before the first is committed.
+  void close();
   void commit();
 
   // What must be removed if the process dies before commit(); empty when writing directly.
