@@ -22,4 +22,8 @@ target_link_libraries(predict PRIVATE lgpu_cli lgpu_predict)
 add_executable(svm-scale cli/scale.cpp)
 target_link_libraries(svm-scale PRIVATE lgpu_cli lgpu_scale)
 
+add_executable(rescore cli/rescore.cpp cli/rescore_command.cpp cli/rescore_report.cpp cli/rescore_summary.cpp)
+target_compile_definitions(rescore PRIVATE LIBLINEAR_GPU_VERSION="${PROJECT_VERSION}")
+target_link_libraries(rescore PRIVATE lgpu_cli lgpu_rescore nlohmann_json::nlohmann_json)
+
 include(install.cmake)

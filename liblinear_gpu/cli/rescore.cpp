@@ -1,0 +1,232 @@
+// rescore: ranks peptide-spectrum matches and estimates their errors, in Percolator's place.
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "cli/console.h"
+#include "cli/program.h"
+#include "cli/rescore_findings.h"
+#include "io/messages.h"
+#include "io/numbers.h"
+#include "linear/relay.h"
+#include "rescore/levels.h"
+#include "rescore/pin_reader.h"
+#include "rescore/weights_file.h"
+
+namespace lgpu::cli {
+namespace {
+
+using Command = RescoreCommand;
+constexpr std::string_view kWriteFailure = "can't write to file";
+
+// Before any work is done, and without touching what is there.
+void check_files(const Command& command) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> inputs = command.inputs;
+  if (command.proteins && !command.proteins->fasta.empty()) inputs.push_back(command.proteins->fasta);
+  std::error_code ignored;
+  std::vector<fs::path> seen;
+  const auto is_repeated = [&](const std::string& path) {
+    if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) return false;
+    seen.push_back(fs::weakly_canonical(fs::absolute(path, ignored), ignored));
+    return std::count(seen.begin(), seen.end(), seen.back()) > 1;
+  };
+  for (const std::string& input : inputs) {
+    if (access(input.c_str(), R_OK) != 0) throw_errno("can't open input file " + input);
+    if (is_repeated(input)) throw Error(fmt::format("the input file {} is given twice", input));
+  }
+  for (const std::string& output : command.outputs) {
+    if (output.empty()) continue;
+    for (const std::string& input : inputs) refuse_overwriting(input, output);
+    if (output != "/dev/stdout" && is_repeated(output))
+      throw Error(fmt::format("two outputs would go to {}", output));
+    OutputFile::check_writable(output, kWriteFailure);
+  }
+}
+
+// One run, step by step. It hears the engine, logs to stderr, and says each warning once.
+class Rescoring final : public Observer {
+ public:
+  explicit Rescoring(const Command& command) : command_(command), console_(command.verbosity == 0) {}
+
+  void run() {
+    check_files(command_);
+    for (const std::string& warning : command_.warnings) warn(warning);
+    read();
+    end_phase("reading");
+    const rescore::Spectra spectra(table_, threads_, *this);
+    choose_method(spectra);
+    score(spectra);
+    end_phase("training");
+    estimate_errors(spectra);
+    end_phase("statistics");
+    write();
+  }
+
+  void log(std::string_view text) override {
+    if (command_.verbosity >= 2) console_.print_aside(text);
+  }
+  void warn(std::string_view message) override {
+    if (std::count(found_.warnings.begin(), found_.warnings.end(), message) > 0) return;
+    found_.warnings.emplace_back(message);
+    console_.warn(message);
+  }
+  void progress(std::string_view stage, double fraction) override { console_.progress(stage, fraction); }
+  void used(const DeviceUse& use) override {
+    // Small batches stay on the CPU even where large ones go to a GPU.
+    if (use.gpus > 0 || found_.use.gpus == 0) add_use(found_.use, use);
+  }
+
+ private:
+  void end_phase(const std::string& phase) {
+    const auto began = std::exchange(phase_began_, std::chrono::steady_clock::now());
+    found_.seconds.emplace_back(phase, std::chrono::duration<double>(phase_began_ - began).count());
+  }
+
+  // Has the output written, if it is wanted. It takes its place when all are complete.
+  void write(Command::Output output, FunctionRef<void(OutputFile&)> fill) {
+    if (command_.outputs[output].empty()) return;
+    GuardedOutput& file = files_[output].emplace(command_.outputs[output], kWriteFailure);
+    if (file.is_terminal()) console_.stop_showing_progress();
+    progress("writing", -1);
+    fill(file);
+    file.close();
+  }
+
+  void read() {
+    table_ = rescore::read_pin_files(command_.inputs, command_.reading, *this);
+    log(fmt::format("Read {} PSMs with {} features: {} targets and {} decoys\n", table_.size(),
+                    table_.matrix.features, table_.targets, table_.decoys()));
+    if (!has_both_labels()) {
+      const std::string lack = table_.size() == 0 ? "PSMs" : table_.targets == 0 ? "targets" : "decoys";
+      if (!command_.tolerant)
+        throw Error(fmt::format("the input has no {}. With -o, that is only a warning", lack));
+      warn(fmt::format("the input has no {}, so nothing is learned, and every q-value and PEP is 1", lack));
+    }
+    if (std::count(table_.feature_names.begin(), table_.feature_names.end(), "posterior_error") > 0) {
+      warn(
+          "the feature 'posterior_error' is Sage's own estimate, which has seen the labels. It can make "
+          "q-values too low");
+    }
+    rescore::fill_gaps(table_, command_.gaps, threads_, *this);
+    write(Command::kPin, [&](OutputFile& file) { rescore::write_pin(file, table_, command_.format); });
+  }
+
+  bool has_both_labels() const { return table_.targets > 0 && table_.decoys() > 0; }
+
+  void choose_method(const rescore::Spectra& spectra) {
+    found_.spectra = spectra.count();
+    found_.search = command_.separate_searches
+                        ? rescore::SearchKind{*command_.separate_searches, "-I says so"}
+                        : spectra.search_kind();
+    found_.mix_max = command_.mix_max || (found_.search.is_separate && !command_.compete);
+    log(describe_method(command_, found_) + '\n');
+  }
+
+  rescore::Weights named_direction() const {
+    const std::vector<std::string>& names = table_.feature_names;
+    const auto column_of = [&](std::string_view name) {
+      return static_cast<std::size_t>(std::find(names.begin(), names.end(), name) - names.begin());
+    };
+    std::string_view name = command_.direction;
+    const bool negative = name.starts_with('-') && column_of(name) == names.size();
+    name.remove_prefix(negative ? 1 : 0);
+    std::size_t column = column_of(name);
+    if (column == names.size()) column = static_cast<std::size_t>(parse_int(name).value_or(0)) - 1;
+    if (column >= names.size()) throw Error("option -V: the input has no feature " + quote(name));
+    rescore::Weights direction(names.size() + 1);
+    direction[column] = negative ? -1 : 1;
+    return direction;
+  }
+
+  void score(const rescore::Spectra& spectra) {
+    found_.normalisation = rescore::normalise(table_.matrix, command_.scaling, threads_);
+    rescore::LearningOptions options = command_.learning;
+    if (!command_.direction.empty()) options.named_direction = named_direction();
+    if (!command_.initial_weights.empty()) {
+      options.initial_weights = found_.normalisation.from_raw(
+          rescore::read_raw_weights(command_.initial_weights, table_.feature_names, *this));
+    }
+    if (has_both_labels() && !command_.is_static) {
+      found_.learned = rescore::learn(table_, spectra, options, command_.machine, *this);
+    } else {
+      rescore::Weights model(table_.matrix.features + 1);
+      for (const rescore::Weights& given :
+           {table_.default_direction, options.named_direction, options.initial_weights}) {
+        if (!given.empty()) model = given;
+      }
+      found_.learned = rescore::apply_model(table_, model, threads_);
+    }
+    table_.matrix.values = {};
+  }
+
+  void estimate_errors(const rescore::Spectra& spectra) {
+    progress("ranking", -1);
+    const auto estimate = [&](rescore::Ranking& ranking, bool mix_max) {
+      if (has_both_labels()) return rescore::estimate_errors(ranking, mix_max, threads_, *this);
+      ranking.q_values.assign(ranking.size(), 1);
+      ranking.peps.assign(ranking.size(), 1);
+    };
+    found_.psms = rescore::rank_psms(table_, spectra, found_.learned.scores, command_.compete, threads_);
+    estimate(found_.psms, found_.mix_max);
+    if (rescore::decoys_are_given_away(found_.psms)) {
+      warn(
+          "hardly any target scores as low as the decoys. If a feature gives the label away, the q-values "
+          "mean nothing");
+    }
+    if (command_.only_psms && !command_.proteins) return;
+    estimate(found_.peptides.emplace(rescore::rank_peptides(table_, found_.psms, threads_)), found_.mix_max);
+    if (!command_.proteins) return;
+    found_.proteins = rescore::pick_proteins(table_, *found_.peptides, *command_.proteins, threads_, *this);
+    estimate(found_.proteins->ranking, false);
+  }
+
+  void write() {
+    for (const bool targets : {true, false}) {
+      const auto matches = [&](OutputFile& file, const rescore::Ranking& ranking) {
+        rescore::write_matches(file, table_, ranking, targets, command_.format);
+      };
+      write(targets ? Command::kTargetPsms : Command::kDecoyPsms,
+            [&](OutputFile& file) { matches(file, found_.psms); });
+      write(targets ? Command::kTargetPeptides : Command::kDecoyPeptides,
+            [&](OutputFile& file) { matches(file, found_.peptides.value()); });
+      write(targets ? Command::kTargetProteins : Command::kDecoyProteins, [&](OutputFile& file) {
+        rescore::write_proteins(file, table_, found_.proteins.value(), targets, threads_);
+      });
+    }
+    write(Command::kWeights, [&](OutputFile& file) {
+      file.write(
+          rescore::weights_file_text(table_.feature_names, found_.learned.models, found_.normalisation));
+    });
+    end_phase("writing");
+    write(Command::kReport, [&](OutputFile& file) { file.write(report_html(command_, found_)); });
+    write(Command::kSummary, [&](OutputFile& file) { file.write(summary_json(command_, found_)); });
+    for (std::optional<GuardedOutput>& file : files_) {
+      if (file) file->commit();
+    }
+    if (command_.verbosity == 0) return;
+    const double fdr = command_.learning.training.test_fdr;
+    for (const Findings::Level& level : found_.levels()) {
+      console_.print_aside(
+          fmt::format("Found {} target {} at q <= {}\n", level.ranking.targets_up_to(fdr), level.title, fdr));
+    }
+  }
+
+  const Command& command_;
+  const int threads_ = command_.machine.threads;
+  Console console_;
+  Findings found_;
+  rescore::PsmTable& table_ = found_.table;
+  std::array<std::optional<GuardedOutput>, Command::kOutputs> files_;
+  std::chrono::steady_clock::time_point phase_began_ = std::chrono::steady_clock::now();
+};
+
+void run(std::span<char* const> words) {
+  if (const std::optional<Command> command = parse_rescore_command(words)) Rescoring(*command).run();
+}
+
+}  // namespace
+}  // namespace lgpu::cli
+
+int main(int argc, char** argv) { return lgpu::cli::run_program(argc, argv, "", lgpu::cli::run); }

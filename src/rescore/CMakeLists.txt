@@ -1,0 +1,4 @@
+add_library(lgpu_rescore STATIC dense_problems.cpp digest.cpp fdr.cpp features.cpp fold_trainer.cpp learning.cpp
+                                levels.cpp pep.cpp pin_reader.cpp pin_rows.cpp proteins.cpp result_files.cpp
+                                row_lists.cpp spectra.cpp weights_file.cpp)
+target_link_libraries(lgpu_rescore PUBLIC lgpu_data_reader lgpu_optim)

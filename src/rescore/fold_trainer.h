@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/observer.h"
+#include "rescore/dense_problems.h"
+#include "rescore/fdr.h"
+#include "rescore/psm_table.h"
+#include "rescore/spectra.h"
+
+namespace lgpu::rescore {
+
+// Some rows of a table: the targets, then the decoys, each ascending.
+struct LabelledRows {
+  RowList rows;
+  std::size_t targets = 0;
+
+  std::size_t size() const { return rows.size(); }
+  // The two halves of something that has an element for each of these rows.
+  std::span<const float> of_targets(const float* all) const { return {all, targets}; }
+  std::span<const float> of_decoys(const float* all) const { return {all + targets, size() - targets}; }
+};
+
+struct RoundOptions {
+  int rounds = 10;
+  double initial_fdr = 0.01;  // for the positives of the first round
+  double train_fdr = 0.01;    // and of the others
+  double test_fdr = 0.01;     // for choosing the costs
+  double positive_cost = 0;   // 0: search
+  double negative_cost = 0;   // likewise; only with a positive cost
+  bool quick = false;         // costs of 1, and a stop when two rounds gain at most 1%
+  bool one_positive_a_scan = false;
+  std::size_t inner_folds = 1;  // if more, the costs are chosen by cross-validation
+};
+
+// Learns one model from one training set. In each round, the targets that the last model accepts are the
+// positives, and an SVM for each pair of costs separates them from the decoys.
+//
+// Only rows inside the margin shape an SVM, and they are few. So the engine is given those near the last
+// solutions' margins, and the scores of all rows, which are needed anyway, show whether any other has come
+// in.
+class FoldTrainer {
+ public:
+  FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
+              const RoundOptions& options, const Machine& machine, Observer& observer);
+
+  // The single feature, with a sign, that accepts the most targets.
+  Weights best_feature();
+  // `on_round` hears each round's number, from 1, its model and the targets which that accepts.
+  Weights train(Weights model, FunctionRef<void(int, const Weights&, std::size_t)> on_round);
+
+ private:
+  std::span<double> model_at(std::size_t slot) {
+    return std::span(models_).subspan(slot * columns_, columns_);
+  }
+  const float* scores_at(std::size_t slot) const { return scores_.data() + slot * rows_.size(); }
+
+  void score(std::span<const double> models);
+  std::vector<std::size_t> count_accepted(std::size_t models, double fdr) const;
+  std::optional<double> workable_fdr(double fdr, FunctionRef<std::size_t(double)> accepted_at);
+  std::optional<std::vector<std::uint8_t>> choose_members(std::size_t slot, double fdr);
+  std::vector<std::size_t> cross_validate(const std::vector<std::uint8_t>& members);
+  void fit(const std::vector<std::uint8_t>& members);
+  void solve(const RowList& places, double rows_each);
+
+  const PsmTable& table_;
+  const Spectra& spectra_;
+  const LabelledRows& rows_;  // a "place" is an index into these
+  const RoundOptions& options_;
+  const Machine& machine_;
+  Observer& observer_;
+  std::size_t columns_;
+
+  std::vector<Problem> grid_;
+  std::size_t width_ = 0;       // consecutive problems of the grid that share their positive cost
+  std::vector<double> models_;  // the last solution of each
+  bool has_models_ = false;
+  Buffer<float> scores_;         // model after model, by place
+  Buffer<float> least_margins_;  // by place, under any of those models
+};
+
+}  // namespace lgpu::rescore

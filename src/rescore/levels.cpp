@@ -1,0 +1,70 @@
+#include "rescore/levels.h"
+
+#include <functional>
+
+namespace lgpu::rescore {
+
+Ranking rank_psms(const PsmTable& table, const Spectra& spectra, const Buffer<float>& scores, bool compete,
+                  int threads) {
+  std::vector<std::uint8_t> survives(table.size(), compete ? 0 : 1);
+  if (compete) {
+    const RowList winners = spectra.winners(scores);
+    for_each_row(winners.size(), threads, [&](std::size_t i) { survives[winners[i]] = 1; });
+  }
+  return rank(
+      select_rows(table.size(), threads, [&](std::size_t row) { return survives[row] != 0; }),
+      [&](std::uint32_t row) {
+        return Entrant{scores[row], table.psms[row].is_target};
+      },
+      threads);
+}
+
+Ranking rank_peptides(const PsmTable& table, const Ranking& psms, int threads) {
+  const auto peptide = [&](std::size_t row) {
+    return std::pair(bool{table.psms[row].is_target}, without_flanks(table.psms[row].text().peptide));
+  };
+  // Hashing goes through the text in its own order, which is far quicker than by rank.
+  std::vector<std::uint32_t> hashes(table.size());
+  for_each_row(table.size(), threads, [&](std::size_t row) {
+    const auto [is_target, sequence] = peptide(row);
+    hashes[row] = std::hash<std::string_view>()(sequence) + (is_target ? 1 : 0);
+  });
+  std::vector<std::uint32_t> hash_by_place(psms.size());
+  const RowList order = order_by(psms.size(), threads, [&](std::size_t place) {
+    return hash_by_place[place] = hashes[psms.items[place]];
+  });
+  hashes.resize(order.size());
+  for_each_row(order.size(), threads, [&](std::size_t i) { hashes[i] = hash_by_place[order[i]]; });
+
+  // Among equal hashes the better places come first. Nearly always they all have the first one's peptide.
+  std::vector<std::uint8_t> is_best(psms.size());
+  const RowList starts = select_rows(order.size() + 1, threads, [&](std::size_t i) {
+    return i == 0 || i == order.size() || hashes[i] != hashes[i - 1];
+  });
+  for_each_part(starts.size() - 1, threads, [&](std::size_t /*part*/, Range groups) {
+    std::vector<std::pair<bool, std::string_view>> seen;
+    for (std::size_t group = groups.first; group < groups.last; ++group) {
+      const std::span places(order.data() + starts[group], order.data() + starts[group + 1]);
+      is_best[places.front()] = 1;
+      if (places.size() == 1) continue;
+      seen.clear();
+      for (const std::uint32_t place : places) {
+        const auto own = peptide(psms.items[place]);
+        if (std::find(seen.begin(), seen.end(), own) != seen.end()) continue;
+        seen.push_back(own);
+        is_best[place] = 1;
+      }
+    }
+  });
+
+  Ranking peptides;
+  for (const std::uint32_t place :
+       select_rows(psms.size(), threads, [&](std::size_t i) { return is_best[i] != 0; })) {
+    peptides.items.push_back(psms.items[place]);
+    peptides.scores.push_back(psms.scores[place]);
+    peptides.is_target.push_back(psms.is_target[place]);
+  }
+  return peptides;
+}
+
+}  // namespace lgpu::rescore

@@ -1,0 +1,193 @@
+#include "rescore/spectra.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <map>
+#include <tuple>
+
+#include "io/messages.h"
+
+namespace lgpu::rescore {
+
+Spectra::Spectra(const PsmTable& table, int threads, Observer& observer)
+    : table_(table), threads_(threads), runs_(table.run_names.size()), marks_(table.size()) {
+  std::iota(runs_.begin(), runs_.end(), 0);
+  pair_runs(observer);
+  const auto hash = [&](std::size_t row) {
+    const Psm& psm = table.psms[row];
+    return scramble(runs_[psm.run]) ^ scramble(psm.scan) << 1;
+  };
+  order_ = order_by(table.size(), threads, hash);
+
+  // Rows with equal hashes are put in order, and marked, by the part in which they begin.
+  const RowList starts = select_rows(order_.size() + 1, threads, [&](std::size_t i) {
+    return i == 0 || i == order_.size() || hash(order_[i]) != hash(order_[i - 1]);
+  });
+  const auto spectrum = [&](std::uint32_t row) { return std::pair(scan_key(row), table.psms[row].mass); };
+  for_each_row(starts.size() - 1, threads, [&](std::size_t group) {
+    const std::size_t first = starts[group], last = starts[group + 1];
+    std::sort(order_.data() + first, order_.data() + last, [&](std::uint32_t a, std::uint32_t b) {
+      return std::pair(spectrum(a), a) < std::pair(spectrum(b), b);
+    });
+    for (std::size_t i = first; i < last; ++i) {
+      const std::uint32_t row = order_[i];
+      marks_[i] = (table.psms[row].is_target ? kIsTarget : 0) |
+                  (i == first || spectrum(row) != spectrum(order_[i - 1]) ? kBeginsSpectrum : 0) |
+                  (i == first || scan_key(row) != scan_key(order_[i - 1]) ? kBeginsScan : 0);
+    }
+  });
+  for (const std::uint8_t mark : marks_) count_ += (mark & kBeginsSpectrum) != 0 ? 1 : 0;
+}
+
+void Spectra::pair_runs(Observer& observer) {
+  std::vector<std::array<std::size_t, 2>> rows_by_label(runs_.size());
+  for (const Psm& psm : table_.psms) ++rows_by_label[psm.run][psm.is_target ? 1 : 0];
+  const auto has_one_label = [&](const Psm& psm) {
+    return rows_by_label[psm.run][psm.is_target ? 0 : 1] == 0;
+  };
+  RowList rows =
+      select_rows(table_.size(), threads_, [&](std::size_t row) { return has_one_label(table_.psms[row]); });
+  const auto key = [&](std::uint32_t row) {
+    const Psm& psm = table_.psms[row];
+    return std::tuple(psm.scan, psm.mass, !psm.is_target, std::uint32_t{psm.run});
+  };
+  std::sort(rows.begin(), rows.end(), [&](std::uint32_t a, std::uint32_t b) { return key(a) < key(b); });
+
+  // For each run of decoys, how many of its rows have their spectrum in each run of targets.
+  std::map<std::uint32_t, std::map<std::uint32_t, std::size_t>> shared;
+  std::vector<std::uint32_t> target_runs;
+  const Psm* before = nullptr;
+  for (const std::uint32_t row : rows) {
+    const Psm& psm = table_.psms[row];
+    if (before != nullptr && (before->scan != psm.scan || before->mass != psm.mass)) target_runs.clear();
+    before = &psm;
+    if (!psm.is_target) {
+      for (const std::uint32_t run : target_runs) ++shared[psm.run][run];
+    } else if (target_runs.empty() || target_runs.back() != psm.run) {
+      target_runs.push_back(psm.run);
+    }
+  }
+
+  std::vector<std::size_t> partners(runs_.size());
+  std::string example;
+  std::size_t pairs = 0;
+  for (const auto& [decoy_run, counts] : shared) {
+    // Runs that share equally many, as without masses they may, pair off in their order.
+    const auto [target_run, count] =
+        *std::max_element(counts.begin(), counts.end(), [&](const auto& a, const auto& b) {
+          return std::pair(a.second, partners[b.first]) < std::pair(b.second, partners[a.first]);
+        });
+    if (2 * count < rows_by_label[decoy_run][0]) continue;
+    runs_[decoy_run] = target_run;
+    ++partners[target_run];
+    if (++pairs == 1)
+      example = quote(table_.run_names[decoy_run]) + " and " + quote(table_.run_names[target_run]);
+  }
+  if (pairs == 0) return;
+  observer.warn(fmt::format("{} hold the decoys and the targets of the same spectra, and count as one run{}",
+                            example, pairs > 1 ? fmt::format("; so do {} more such pairs", pairs - 1) : ""));
+}
+
+std::size_t Spectra::end_of(std::size_t first, Mark begins) const {
+  while (++first < marks_.size() && (marks_[first] & begins) == 0) continue;
+  return first;
+}
+
+std::size_t Spectra::targets_in(Range places) const {
+  std::size_t targets = 0;
+  for (std::size_t i = places.first; i < places.last; ++i) targets += marks_[i] & kIsTarget;
+  return targets;
+}
+
+// Separate searches give each spectrum so many targets and so many decoys. One search with several ranks
+// gives it so many matches, in any mix.
+SearchKind Spectra::search_kind() const {
+  std::map<std::size_t, std::map<std::size_t, std::size_t>> spectra;  // by rows, and by targets among them
+  std::size_t mixed = 0;
+  for (Range places; places.last < marks_.size();) {
+    places = {places.last, end_of(places.last, kBeginsSpectrum)};
+    if (places.size() == 1) continue;
+    const std::size_t targets = targets_in(places);
+    ++spectra[places.size()][targets];
+    mixed += targets % places.size() != 0 ? 1 : 0;
+  }
+  if (mixed == 0) return {false, "no spectrum has both a target and a decoy"};
+  const std::string share = fmt::format("{} of {} spectra have both a target and a decoy", mixed, count_);
+  if (10 * mixed < count_) return {false, "only " + share};
+
+  std::size_t usual = 0,
+              alike = 0;  // spectra with the most usual number of rows, and those in its most usual mix
+  for (const auto& [rows, by_targets] : spectra) {
+    std::size_t all = 0, most = 0;
+    for (const auto& [targets, count] : by_targets) {
+      all += count;
+      if (targets % rows != 0) most = std::max(most, count);
+    }
+    if (all > usual) std::tie(usual, alike) = {all, most};
+  }
+  if (4 * alike >= 3 * usual) return {true, share};
+  return {false, share + ", but in varying numbers, as the ranks of one search do"};
+}
+
+std::vector<std::uint8_t> Spectra::folds(std::uint32_t seed, std::size_t split, Observer& observer) const {
+  constexpr std::uint64_t kMultiplier = 279470273, kModulus = 4294967291;
+  std::uint64_t state = split == 0 ? seed : scramble(scramble(seed) + split) % (kModulus - 1) + 1;
+  const std::size_t rows = order_.size();
+  const std::array<std::size_t, kFolds> quotas{rows - rows / 3 - (rows - rows / 3) / 2, (rows - rows / 3) / 2,
+                                               rows / 3};
+  std::vector<std::uint8_t> folds(rows);
+  std::array<std::size_t, kFolds> taken{}, targets{};
+  const auto deal = [&](const auto& choose_fold) {
+    for (Range places; places.last < rows;) {
+      places = {places.last, end_of(places.last, kBeginsScan)};
+      const std::size_t fold = choose_fold(places);
+      for (std::size_t i = places.first; i < places.last; ++i) folds[order_[i]] = fold;
+      taken[fold] += places.size();
+      targets[fold] += targets_in(places);
+    }
+  };
+  deal([&](Range /*scan*/) {
+    do {
+      state = state * kMultiplier % kModulus;
+    } while (taken[state % kFolds] >= quotas[state % kFolds]);
+    return state % kFolds;
+  });
+
+  bool lopsided = false;
+  for (std::size_t fold = 0; fold < kFolds; ++fold)
+    lopsided |= targets[fold] == 0 || targets[fold] == taken[fold];
+  if (!lopsided) return folds;
+  observer.warn("a random fold had no targets or no decoys, so the scans were dealt out evenly");
+  std::array<std::size_t, 2> dealt{};
+  const bool targets_are_fewer = table_.targets < table_.decoys();
+  deal([&](Range scan) {
+    const bool has_rarer_label = targets_in(scan) != (targets_are_fewer ? 0 : scan.size());
+    return dealt[has_rarer_label ? 1 : 0]++ % kFolds;
+  });
+  return folds;
+}
+
+std::vector<std::uint8_t> Spectra::sample(std::size_t most_rows) const {
+  std::size_t rows = std::min(most_rows, order_.size());
+  while (rows < order_.size() && (marks_[rows] & kBeginsScan) == 0) --rows;
+  std::vector<std::uint8_t> sampled(order_.size());
+  for_each_row(rows, threads_, [&](std::size_t i) { sampled[order_[i]] = 1; });
+  return sampled;
+}
+
+RowList Spectra::winners(const Buffer<float>& scores) const {
+  RowList rows =
+      select_rows(marks_.size(), threads_, [&](std::size_t i) { return (marks_[i] & kBeginsSpectrum) != 0; });
+  for_each_row(rows.size(), threads_, [&](std::size_t spectrum) {
+    const std::size_t first = rows[spectrum];
+    rows[spectrum] =
+        *std::max_element(order_.data() + first, order_.data() + end_of(first, kBeginsSpectrum),
+                          [&](std::uint32_t a, std::uint32_t b) {
+                            return std::pair(scores[a], scramble(a)) < std::pair(scores[b], scramble(b));
+                          });
+  });
+  return rows;
+}
+
+}  // namespace lgpu::rescore
