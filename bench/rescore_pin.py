@@ -20,7 +20,7 @@ def correct_matches(rows: int, seed: int) -> np.ndarray:
 
 
 def draw_features(rng: np.random.Generator, correct: np.ndarray, length: np.ndarray) -> dict[str, np.ndarray]:
-    """Twenty features like a search engine's: correlated, skewed or discrete, and on very different scales."""
+    """Twenty features like a search engine's: correlated, skewed or discrete, and on unlike scales."""
     rows = len(correct)
     quality = correct * rng.gamma(3.0, 0.8, rows)
 
@@ -72,20 +72,24 @@ def words(text: bytes, where: np.ndarray) -> np.ndarray:
 
 
 def mixed(numbers: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser: what a peptide's number says of it must look random, and be the same each time."""
+    """After SplitMix64: what a peptide's number says of it must look random, and be the same each time."""
     x = numbers.astype(np.uint64)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return (x >> np.uint64(33)).astype(np.int64)
 
 
-def block_of_rows(rng: np.random.Generator, first: int, correct: np.ndarray, all_rows: int) -> tuple[list[str], bytes]:
+def block_of_rows(
+    rng: np.random.Generator, first: int, correct: np.ndarray, all_rows: int
+) -> tuple[list[str], bytes]:
     rows = len(correct)
     row, always = first + np.arange(rows), np.ones(rows, bool)
     target = correct | (rng.random(rows) < 0.5)
     # Present peptides are matched again and again, some far more often than others. Absent ones hardly ever.
     present = 1 + all_rows // 8
-    peptide = np.where(correct, (present * rng.random(rows) ** 2).astype(int), rng.integers(present, 1 << 40, rows))
+    peptide = np.where(
+        correct, (present * rng.random(rows) ** 2).astype(int), rng.integers(present, 1 << 40, rows)
+    )
     length = SHORTEST_PEPTIDE + mixed(peptide) % 11 + mixed(peptide + (1 << 41)) % 10
     places = np.arange(LONGEST_PEPTIDE)
     residues = AMINO_ACIDS[mixed(32 * peptide[:, None] + places) % 20] * (places < length[:, None])

@@ -52,7 +52,8 @@ install(CODE [[
     message(WARNING "Debian's python3-liblinear will now load liblinear.so.6, and misread it. See docs/install.md")
   endif()]])
 
-# Installs the program `target` as `name`, with a man page made from its --help.
+# Installs the program `target` as `name`, with a man page made from its --help. A fourth argument describes its
+# input, if that is not a data file.
 function(lgpu_install_program target name summary)
   install(PROGRAMS $<TARGET_FILE:${target}> TYPE BIN RENAME ${name})
   if(CMAKE_CROSSCOMPILING)
@@ -61,7 +62,8 @@ function(lgpu_install_program target name summary)
   set(page ${PROJECT_BINARY_DIR}/man/man1/${name}.1)
   add_custom_command(TARGET ${target} POST_BUILD BYPRODUCTS ${page} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${target}> -DPAGE=${page}
-                             "-DSUMMARY=${summary}" -DVERSION=${PROJECT_VERSION} -P ${packaging}/man_page.cmake)
+                             "-DSUMMARY=${summary}" "-DINPUT=${ARGN}" -DVERSION=${PROJECT_VERSION}
+                             -P ${packaging}/man_page.cmake)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${packaging}/man_page.cmake)
   install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endfunction()
@@ -69,10 +71,15 @@ endfunction()
 lgpu_install_program(train liblinear-train "train a linear classifier or regressor")
 lgpu_install_program(predict liblinear-predict "apply a linear model to a data file")
 lgpu_install_program(svm-scale liblinear-scale "scale each feature of a data file to a range")
-foreach(name train predict)
+lgpu_install_program(rescore liblinear-rescore "rank peptide-spectrum matches, in Percolator's place"
+                     "A .pin file is Percolator's tab-separated input. Several are pooled.")
+foreach(name train predict rescore)
   lgpu_install_link(${CMAKE_INSTALL_BINDIR}/${name} ${CMAKE_INSTALL_BINDIR}/liblinear-${name})
   lgpu_install_link(${CMAKE_INSTALL_MANDIR}/man1/${name}.1 ${CMAKE_INSTALL_MANDIR}/man1/liblinear-${name}.1)
 endforeach()
+
+# Only `cmake --install build --component percolator` takes this name.
+install(PROGRAMS $<TARGET_FILE:rescore> TYPE BIN RENAME percolator COMPONENT percolator EXCLUDE_FROM_ALL)
 
 # The name svm-scale is LIBSVM's, so it is taken only where it is free. Packages leave this component out.
 function(lgpu_install_svm_scale_link folder extension)

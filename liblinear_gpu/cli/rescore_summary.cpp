@@ -37,7 +37,7 @@ std::string summary_json(const RescoreCommand& command, const Findings& findings
                {"method", describe_method(command, findings)},
                {"seed", command.learning.seed},
                {"splits", command.learning.splits},
-               {"discarded_splits", findings.learned.discarded_splits}};
+               {"model_discarded", findings.learned.is_start}};
   for (const Findings::Level& level : findings.levels()) {
     const rescore::Ranking& ranking = level.ranking;
     Json& counts = json[std::string(level.key)];

@@ -1,9 +1,13 @@
-# Writes the man page PAGE from what PROGRAM --help prints. It also takes SUMMARY and VERSION.
+# Writes the man page PAGE from what PROGRAM --help prints. It also takes SUMMARY, INPUT and VERSION.
 
 execute_process(COMMAND ${PROGRAM} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
 cmake_path(GET PAGE STEM name)
 cmake_path(GET PROGRAM FILENAME short_name)
 string(TOUPPER ${name} title)
+if(NOT INPUT)
+  set(INPUT "Options come before the files.
+A data file has one row a line: a label, then index:value pairs with ascending indices.")
+endif()
 
 string(REPLACE "\\" "\\e" help "${help}")
 if(NOT help MATCHES "^Usage: [^ ]+ ([^\n]*)\noptions:(\n.*)\n$")
@@ -26,9 +30,8 @@ file(CONFIGURE OUTPUT ${PAGE} @ONLY CONTENT [[
 .B @name@
 @arguments@
 .SH DESCRIPTION
-A data file has one row a line: a label, then index:value pairs with ascending indices.
-It may be a pipe, or compressed with gzip, bzip2, xz or zstd.
-Options come before the files.
+@INPUT@
+Input may be a pipe, or compressed with gzip, bzip2, xz or zstd.
 .SH OPTIONS@options@
 .SH EXIT STATUS
 0, or 1 after a message on standard error.
@@ -36,5 +39,6 @@ Options come before the files.
 .BR liblinear\-train (1),
 .BR liblinear\-predict (1),
 .BR liblinear\-scale (1),
+.BR liblinear\-rescore (1),
 and the manual in share/doc/liblinear\-gpu.
 ]])

@@ -70,31 +70,46 @@ struct Fold {
 };
 using Split = std::array<Fold, kFolds>;
 
+// What the held-out rows say of the models, or of their starts.
+struct Contender {
+  Learned pooled;           // on the scales of the training sets, which no held-out label has touched
+  std::size_t by_fold = 0;  // the sum of the folds' counts
+  bool has_empty_fold = false;
+};
+
 class Learner {
  public:
   Learner(const PsmTable& table, const Spectra& spectra, const LearningOptions& options,
           const Machine& machine, Observer& observer)
       : table_(table), spectra_(spectra), options_(options), machine_(machine), observer_(observer) {
     if (options.most_rows > 0) sampled_ = spectra.sample(options.most_rows);
-    result_.scores = Buffer<float>(table.size());
   }
 
-  Learned run() && {
+  Learned run() {
+    Contender models, starts;
+    Split split;
     for (std::size_t number = 0; number < options_.splits; ++number) {
-      Split split = train_split(number);
-      add_scores(split, judge(split));
+      split = train_split(number);
+      for (const Fold& fold : split) {
+        add(models, fold.held_out, fold.model, fold.model_scale);
+        add(starts, fold.held_out, fold.start, fold.start_scale);
+      }
     }
-    if (options_.splits > 1) {
-      rescale_all();
-    } else if (options_.most_rows > 0) {
-      result_.scores = apply_model(table_, result_.mean_model(), machine_.threads).scores;
-      rescale_all();
-    }
-    return std::move(result_);
+    const LabelledRows all = rows_where([](std::size_t) { return true; });
+    const Verdict verdict = judge(models, starts, all);
+    const bool discarded = verdict == Verdict::kDiscarded;
+    const bool pooled = options_.splits > 1 || verdict == Verdict::kKeptPooled;
+    Learned learned =
+        pooled ? std::move((discarded ? starts : models).pooled) : merge_by_thresholds(split, discarded);
+    const bool by_mean_model = options_.splits == 1 && options_.most_rows > 0;
+    if (by_mean_model) learned.scores = apply_model(table_, learned.mean_model(), machine_.threads).scores;
+    if (pooled || by_mean_model) rescale(learned, all);
+    learned.is_start = discarded;
+    return learned;
   }
 
  private:
-  enum class Verdict { kKept, kKeptWhenPooled, kDiscarded };
+  enum class Verdict { kKept, kKeptPooled, kDiscarded };
 
   template <class Wanted>
   LabelledRows rows_where(const Wanted& wanted) const {
@@ -137,9 +152,11 @@ class Learner {
     };
     show_progress(0);
     std::string counts;
+    Weights sum(table_.matrix.features + 1);
     const auto on_round = [&](int round, const Weights& model, std::size_t accepted) {
       show_progress(static_cast<double>(round) / rounds.rounds);
       counts += fmt::format(" {}", accepted);
+      for (std::size_t j = 0; j < sum.size(); ++j) sum[j] += model[j];
       if (!options_.tests_each_round) return;
       counts +=
           fmt::format(" ({} held out)", scored(fold.held_out, model).accepted({rounds.test_fdr}).targets);
@@ -155,105 +172,100 @@ class Learner {
     }
     observer_.log(fmt::format("Fold {} starts from {}. Its rounds accept:{}\n", number + 1, start_name,
                               counts.empty() ? " none ran" : counts));
+    // The rounds' models wander about, so their mean is steadier than the last. Its length does not matter.
+    if (options_.splits > 1 && !counts.empty()) fold.model = sum;
     fold.start_scale = scored(training, fold.start).decoy_scale();
     fold.model_scale = scored(training, fold.model).decoy_scale();
   }
 
   std::string describe(const Weights& direction) const {
     const auto is_used = [](double weight) { return weight != 0; };
-    if (std::count_if(direction.begin(), direction.end(), is_used) != 1) return "the default direction";
+    if (std::count_if(direction.begin(), direction.end() - 1, is_used) != 1) return "the default direction";
     const auto used = std::find_if(direction.begin(), direction.end(), is_used);
     return (*used < 0 ? "minus " : "") + quote(table_.feature_names[used - direction.begin()]);
   }
 
-  // What the held-out rows say of the models or of the starts.
-  struct Tally {
-    std::size_t by_fold = 0;  // Percolator's: the sum of the folds' counts
-    bool has_empty_fold = false;
-    std::size_t pooled = 0;  // of all folds together, and without the added decoy
-  };
+  ScoreScale threshold_scale(const ScoredRows& rows) {
+    const std::optional<ScoreScale> scale = rows.threshold_scale(options_.training.train_fdr);
+    if (!scale)
+      observer_.warn("no threshold lay above the median decoy, so scores were scaled by their spread");
+    return scale ? *scale : rows.decoy_scale();
+  }
 
-  Tally tally(const Split& split, Weights Fold::*model, ScoreScale Fold::*scale) const {
-    Tally result;
-    std::vector<float> targets, decoys;
-    for (const Fold& fold : split) {
-      const ScoredRows rows = scored(fold.held_out, fold.*model);
-      const std::size_t count = rows.accepted({options_.training.test_fdr, 1}).targets;
-      result.by_fold += count;
-      result.has_empty_fold |= count == 0;
-      for (std::size_t i = 0; i < rows.scores.size(); ++i) {
-        (i < fold.held_out.targets ? targets : decoys).push_back((fold.*scale)(rows.scores[i]));
-      }
-    }
-    result.pooled = accept(targets, decoys, {options_.training.test_fdr}).targets;
+  // Adds a fold's share to the scores of its held-out rows.
+  void add(Learned& sum, const ScoredRows& held_out, const Weights& model, ScoreScale scale) const {
+    if (sum.models.empty()) sum.scores = Buffer<float>(table_.size());
+    for_each_row(held_out.scores.size(), machine_.threads, [&](std::size_t i) {
+      sum.scores[held_out.rows.rows[i]] += scale(held_out.scores[i]) / static_cast<float>(options_.splits);
+    });
+    sum.models.push_back(scale(model));
+  }
+
+  void add(Contender& contender, const LabelledRows& held_out, const Weights& model, ScoreScale scale) const {
+    const ScoredRows rows = scored(held_out, model);
+    const std::size_t count = rows.accepted({options_.training.test_fdr, 1}).targets;
+    contender.by_fold += count;
+    contender.has_empty_fold |= count == 0;
+    add(contender.pooled, rows, model, scale);
+  }
+
+  ScoredRows scored(const LabelledRows& rows, const Buffer<float>& scores) const {
+    ScoredRows result{rows, std::vector<float>(rows.size())};
+    for_each_row(rows.size(), machine_.threads,
+                 [&](std::size_t i) { result.scores[i] = scores[rows.rows[i]]; });
     return result;
   }
 
-  Verdict judge(const Split& split) {
-    const Tally models = tally(split, &Fold::model, &Fold::model_scale);
-    const Tally starts = tally(split, &Fold::start, &Fold::start_scale);
+  // Whether the models stay. A fold accepts nothing until it has 1 / FDR targets above its first decoy, which
+  // says little of its model; so small folds are judged together, and without that added decoy.
+  Verdict judge(const Contender& models, const Contender& starts, const LabelledRows& all) {
     const Weights& named = options_.named_direction;
-    const bool turned = !named.empty() && std::any_of(split.begin(), split.end(), [&](const Fold& fold) {
-      return std::inner_product(named.begin(), named.end(), fold.model.begin(), 0.0) <= 0;
-    });
-    if (!turned && models.by_fold > 0 && models.by_fold >= starts.by_fold) return Verdict::kKept;
+    const auto opposes = [&](const Weights& model) {
+      return !named.empty() && std::inner_product(named.begin(), named.end(), model.begin(), 0.0) <= 0;
+    };
+    const bool turned = std::any_of(models.pooled.models.begin(), models.pooled.models.end(), opposes);
+    const bool alone = options_.splits == 1;
+    if (alone && !turned && models.by_fold > 0 && models.by_fold >= starts.by_fold) return Verdict::kKept;
 
-    // A fold accepts nothing until it has 1 / FDR targets above its first decoy, which says little of its
-    // model.
-    const bool too_small = models.has_empty_fold;
-    const std::string counts =
-        fmt::format("{} held-out targets against the start's {}", too_small ? models.pooled : models.by_fold,
-                    too_small ? starts.pooled : starts.by_fold);
-    if (!turned && too_small && models.pooled >= starts.pooled) {
-      if (options_.splits == 1) {
-        observer_.warn("the folds are too small to judge the model one by one. Pooled, it accepts " + counts +
+    const bool pools = !alone || models.has_empty_fold;
+    const auto count = [&](const Contender& each) {
+      return pools ? scored(all, each.pooled.scores).accepted({options_.training.test_fdr}).targets
+                   : each.by_fold;
+    };
+    const std::size_t own = count(models), rival = count(starts);
+    const std::string counts = fmt::format("accepts {} held-out targets against its start's {}", own, rival);
+    if (!turned && own >= rival) {
+      if (alone && options_.training.rounds > 0)
+        observer_.warn("the folds are too small to judge the model one by one. Pooled, it " + counts +
                        ", and is kept");
-      }
-      return Verdict::kKeptWhenPooled;
+      return Verdict::kKeptPooled;
     }
-    const std::string fault =
-        turned ? "the model turned against the feature of -V" : "the model accepts " + counts;
+    const std::string fault = "the model " + (turned ? "turned against the feature of -V" : counts);
     if (options_.keeps_any_model) {
       observer_.warn(fault + ", but is kept as -O asks");
-      return too_small ? Verdict::kKeptWhenPooled : Verdict::kKept;
+      return pools ? Verdict::kKeptPooled : Verdict::kKept;
     }
-    observer_.warn(fault + ", and is discarded. The scores are those of " + describe(split[0].start));
-    ++result_.discarded_splits;
+    observer_.warn(fault + ", and is discarded. The scores are those of the start, " +
+                   describe(starts.pooled.models.front()));
     return Verdict::kDiscarded;
   }
 
-  ScoreScale threshold_scale(const ScoredRows& rows) {
-    if (const std::optional<ScoreScale> scale = rows.threshold_scale(options_.training.train_fdr))
-      return *scale;
-    observer_.warn("no score threshold lay above the median decoy, so scores were scaled by their spread");
-    return rows.decoy_scale();
-  }
-
-  void add_scores(const Split& split, Verdict verdict) {
-    const bool alone = options_.splits == 1;
+  // Percolator's merging: each fold is scaled by its own threshold, and all share the first one's start.
+  Learned merge_by_thresholds(const Split& split, bool from_start) {
+    Learned merged;
     for (const Fold& fold : split) {
-      const bool discarded = verdict == Verdict::kDiscarded;
-      const Fold& source = discarded && alone ? split[0] : fold;
-      const Weights& model = discarded ? source.start : source.model;
+      const Weights& model = from_start ? split[0].start : fold.model;
       const ScoredRows rows = scored(fold.held_out, model);
-      ScoreScale scale = discarded ? source.start_scale : source.model_scale;
-      if (alone && verdict != Verdict::kKeptWhenPooled) scale = threshold_scale(rows);
-      for_each_row(rows.scores.size(), machine_.threads, [&](std::size_t i) {
-        result_.scores[fold.held_out.rows[i]] += scale(rows.scores[i]) / static_cast<float>(options_.splits);
-      });
-      result_.models.push_back(scale(model));
+      add(merged, rows, model, threshold_scale(rows));
     }
+    return merged;
   }
 
-  void rescale_all() {
-    const LabelledRows all = rows_where([](std::size_t) { return true; });
-    ScoredRows rows{all, std::vector<float>(all.size())};
+  void rescale(Learned& learned, const LabelledRows& all) {
+    const ScoreScale scale = threshold_scale(scored(all, learned.scores));
     for_each_row(all.size(), machine_.threads,
-                 [&](std::size_t i) { rows.scores[i] = result_.scores[all.rows[i]]; });
-    const ScoreScale scale = threshold_scale(rows);
-    for_each_row(all.size(), machine_.threads,
-                 [&](std::size_t row) { result_.scores[row] = scale(result_.scores[row]); });
-    for (Weights& model : result_.models) model = scale(model);
+                 [&](std::size_t row) { learned.scores[row] = scale(learned.scores[row]); });
+    for (Weights& model : learned.models) model = scale(model);
   }
 
   const PsmTable& table_;
@@ -262,7 +274,6 @@ class Learner {
   const Machine& machine_;
   Observer& observer_;
   std::vector<std::uint8_t> sampled_;  // by row; empty if all may be trained on
-  Learned result_;
 };
 
 }  // namespace

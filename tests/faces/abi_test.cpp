@@ -198,7 +198,7 @@ TEST_CASE("the man pages list every option, and another svm-scale is left alone"
   const Site site;
   site.output_of("mkdir -p tree/bin; echo theirs >tree/bin/svm-scale; cmake --install $build --prefix tree");
   CHECK(site.read("tree/bin/svm-scale") == "theirs\n");
-  for (const std::string name : {"train", "predict", "scale"}) {
+  for (const std::string name : {"train", "predict", "scale", "rescore"}) {
     CHECK(site.output_of(R"(grep -oP '^\\fB\K.*(?=\\fR$)' tree/share/man/man1/liblinear-)" + name +
                          R"(.1 | tr -d '\\')") ==
           site.output_of("tree/bin/liblinear-" + name + " --help | grep '^-' | sed 's/ : .*//'"));

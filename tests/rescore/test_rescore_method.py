@@ -1,0 +1,282 @@
+"""Learning and q-values: against a plain implementation, and against Percolator 3.08's own results."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from plain_percolator import Method, deal_folds, q_values
+from rescore_support import (
+    BUILD,
+    FIRST_FEATURE,
+    PROGRAM,
+    column,
+    many_runs,
+    numbers,
+    percolators,
+    public_pin,
+    refusal,
+    rescore,
+    separate_searches,
+    simulated,
+)
+
+
+def in_file_order(results, pin, name="score"):
+    by_id = results.by_id(name)
+    return np.array([by_id[row[0]] for row in pin[1:]])
+
+
+def labels(pin):
+    return numbers(pin, "Label") > 0
+
+
+def features(pin):
+    return np.array([row[FIRST_FEATURE:-2] for row in pin[1:]], float)
+
+
+@pytest.mark.parametrize(
+    ("words", "method"),
+    [
+        ("", Method()),
+        ("-S 7 -i 2 -F 0.05 -t 0.02 --train-fdr-initial 0.1", Method(7, 2, 0.1, 0.05, 0.02)),
+        ("-i 2 -F 0 -t 0.05", Method(1, 2, 0.05, 0.05, 0.05)),
+        ("-i 3 -p 2 -n 5 -u", Method(rounds=3, costs=[(2, 5)], unit_range=True)),
+        ("-i 3 -x -V -lnExpect", Method(rounds=3, costs=[(1, 1)], start=-4)),
+        ("-i 1 -V 5", Method(rounds=1, start=5)),
+    ],
+)
+def test_scores_are_those_of_the_plain_method(words, method):
+    pin = simulated(3000)
+    results = rescore(pin, *words.split())
+    assert in_file_order(results, pin) == pytest.approx(method.scores(pin), abs=2e-5, rel=1e-5)
+    assert results.summary["warnings"] == []
+
+
+def test_one_positive_a_scan_is_the_best_one():
+    pin = simulated()
+    for row in pin[1:]:
+        row[2] = str(int(row[2]) // 3)
+    results = rescore(pin, "--train-best-positive", "-i", 2)
+    assert in_file_order(results, pin) == pytest.approx(
+        Method(rounds=2, best_positive=True).scores(pin), abs=1e-4
+    )
+
+
+def test_large_input_gives_the_same_model_from_rows_near_the_margin_on_any_threads():
+    pin = simulated(60_000)
+    words = pin, "-i", 3, "-p", 1, "-n", 4
+    results = rescore(*words)
+    assert in_file_order(results, pin) == pytest.approx(
+        Method(rounds=3, costs=[(1, 4)]).scores(pin), abs=1e-4
+    )
+    for threads in (2, 500):
+        other = rescore(*words, threads=threads)
+        assert [other.files[letter] for letter in "mMrB"] == [results.files[letter] for letter in "mMrB"]
+        assert other.summary["threads"] == min(threads, os.cpu_count())
+
+
+def test_inner_cross_validation_picks_one_of_the_grids_models():
+    pin = simulated()
+    balance = labels(pin).sum() / (~labels(pin)).sum()
+    nested = rescore(pin, "-i", 1, "-p", 1, "--nested-xval-bins", 3).weights()
+    grid = [rescore(pin, "-i", 1, "-p", 1, "-n", balance * ratio).weights() for ratio in (1, 3, 10)]
+    assert all(any(np.allclose(nested[fold], each[fold]) for each in grid) for fold in range(3))
+
+
+@pytest.mark.parametrize("device", ["gpu", "mix"])
+def test_a_simulated_gpu_gives_the_same_scores(tmp_path, device):
+    for folder, file in [("bin", PROGRAM), ("lib", BUILD / "tests/simulated/lib/liblinear-gpu-cuda.so")]:
+        (tmp_path / folder).mkdir()
+        shutil.copy(file, tmp_path / folder)
+    driver = {**os.environ, "LD_LIBRARY_PATH": str(BUILD / "tests/simulated/lib")}
+    words = simulated(), "-i", 2, "-p", 1
+    results = rescore(*words, "--device", device, program=tmp_path / "bin/rescore", env=driver)
+    assert results.summary["device"] == "gpu"
+    assert results.by_id("score") == pytest.approx(
+        rescore(*words, "--device", "cpu").by_id("score"), abs=1e-4
+    )
+
+
+def static_on(feature, tmp_path):
+    """The words that make this feature the score."""
+    (tmp_path / "weights").write_text(f"{feature}\tm0\n1\t0\n1\t0\n")
+    return "-W", tmp_path / "weights", "--static"
+
+
+@pytest.mark.parametrize("feature", ["Xcorr", "enzN", "PepLen"])
+def test_q_values_count_ties_together(tmp_path, feature):
+    pin = simulated()
+    results = rescore(pin, *static_on(feature, tmp_path))
+    expected = q_values(numbers(pin, feature), labels(pin))
+    assert in_file_order(results, pin, "q-value") == pytest.approx(expected, rel=1e-5)
+
+
+def test_mix_max_follows_its_formula(tmp_path):
+    pin = separate_searches()
+    results = rescore(pin, *static_on("Xcorr", tmp_path))
+    assert (results.summary["search"], results.summary["mix_max"]) == ("separate", True)
+    pi0 = results.summary["psms"]["pi0"]
+    scores, target = numbers(pin, "Xcorr"), labels(pin)
+    targets, decoys = scores[target], scores[~target]
+    below = [(np.sum(targets <= z), np.sum(decoys <= z)) for z in decoys]
+    terms = np.clip([(t - pi0 * d) / ((1 - pi0) * d) for t, d in below], 0, 1)
+    errors = [pi0 * (np.sum(decoys >= s) + 1) + (1 - pi0) * terms[decoys >= s].sum() for s in scores]
+    fdr = np.minimum(1, np.array(errors) / [max(1, np.sum(targets >= s)) for s in scores])
+    expected = [fdr[scores <= s].min() for s in scores]
+    assert in_file_order(results, pin, "q-value") == pytest.approx(expected, rel=1e-5)
+
+
+def test_competition_keeps_each_spectrums_best_and_peptides_keep_theirs(tmp_path):
+    pin = separate_searches()
+    results = rescore(pin, "-Y", *static_on("Xcorr", tmp_path))
+    xcorr = pin[0].index("Xcorr")
+    winners = {(row[2], row[3]): row for row in sorted(pin[1:], key=lambda row: float(row[xcorr]))}
+    assert results.by_id("score").keys() == {row[0] for row in winners.values()}
+    peptides = {
+        (row[1], row[-2]): row[0] for row in sorted(winners.values(), key=lambda row: float(row[xcorr]))
+    }
+    assert sorted(column(results["r"], "PSMId") + column(results["B"], "PSMId")) == sorted(peptides.values())
+
+
+def test_tied_competitions_favour_neither_label(tmp_path):
+    pin = [[*row[:5], "Same" if row[0] == "SpecId" else "1", *row[5:]] for row in separate_searches()]
+    counts = rescore(pin, "-Y", *static_on("Same", tmp_path)).summary["psms"]
+    assert counts["targets"] == pytest.approx(counts["decoys"], rel=0.15)
+
+
+def test_a_subset_trains_models_whose_mean_scores_every_row():
+    pin = simulated(6000)
+    results = rescore(pin, "-N", 1500)
+    model = results.weights(raw=True).mean(0)
+    assert in_file_order(results, pin) == pytest.approx(features(pin) @ model[:-1] + model[-1], abs=1e-4)
+    trained_on = [int(line.split()[-1]) for line in results.log.splitlines() if line.startswith("Fold")]
+    assert len(trained_on) == 3 and 200 < max(trained_on) < 1500 * 2 / 3 * 0.4
+
+
+def test_saved_weights_are_exact_and_matched_by_name(tmp_path):
+    pin = simulated()
+    sp = pin[0].index("Sp")
+    for row in pin[1:]:
+        row[sp] += "e6"  # Its raw weight would round to 0 in four decimals.
+    (tmp_path / "weights").write_text((first := rescore(pin)).files["w"])
+    reordered = [[*row[:FIRST_FEATURE], *reversed(row[FIRST_FEATURE:-2]), *row[-2:]] for row in pin]
+    second = rescore(reordered, "--init-weights", tmp_path / "weights", "--static", "--override")
+    held_out = deal_folds([int(row[2]) for row in pin[1:]], 1) == 0
+    assert in_file_order(second, pin)[held_out] == pytest.approx(
+        in_file_order(first, pin)[held_out], abs=1e-4
+    )
+    assert "starts from the given weights" in rescore(pin, "-W", tmp_path / "weights").log
+
+
+def test_bad_weights_are_refused(tmp_path):
+    assert "can't open weights file none" in refusal(simulated(), "-W", "none")
+    assert "none of its features" in refusal(simulated(), *static_on("Other", tmp_path))
+    assert "1.pin:3: 'x' is not a finite number" in refusal(simulated(), "-W", b"Sp\tm0\n1\t0\nx\t0\n")
+    assert "1.pin:3: 1 weights for 2 names" in refusal(simulated(), "-W", b"Sp\tm0\n1\t0\n1\n")
+
+
+def test_a_harmful_model_is_discarded_unless_overridden():
+    pin = simulated(6000)
+    words = pin, "-V", "deltCn", "-u", "-p", 1e-9, "-n", 1, "-i", 1
+    discarded, kept = rescore(*words), rescore(*words, "-O")
+    assert discarded.summary["model_discarded"] and discarded.warned("those of the start, 'deltCn'")
+    assert np.count_nonzero(discarded.weights()[:, :-1]) == 3
+    assert not kept.summary["model_discarded"] and kept.warned("kept as -O asks")
+    # Each row still has the model of its own fold.
+    models = kept.weights(raw=True)[deal_folds([int(row[2]) for row in pin[1:]], 1)]
+    expected = np.sum(features(pin) * models[:, :-1], axis=1) + models[:, -1]
+    assert in_file_order(kept, pin) == pytest.approx(expected, abs=1e-3)
+
+
+def test_small_folds_are_judged_together():
+    results = rescore(simulated(700))
+    assert results.warned("too small to judge") and not results.summary["model_discarded"]
+    assert results.accepted() > rescore(simulated(700), "-i", 0).accepted()
+
+
+def test_the_training_threshold_is_relaxed_where_nothing_passes():
+    pin = simulated()
+    for row in [row for row in pin if row[1] == "-1"][:12]:
+        row[pin[0].index("Xcorr")] = "99"
+    results = rescore(pin, "-V", "Xcorr", "-O")
+    assert results.warned("was relaxed to") and results.accepted(q="0.05") > 500
+
+
+@pytest.mark.parametrize(("rows", "decoys"), [(1, 1), (2, 1), (5, 2), (30, 3), (600, 1), (600, 4), (3, 300)])
+@pytest.mark.parametrize("words", ["", "-Y --ensemble 2", "-y -N 2 --nested-xval-bins 2 -f auto"])
+def test_tiny_and_lopsided_input_gives_finite_results(rows, decoys, words):
+    header, *matches = simulated()
+    pin = [
+        header,
+        *[row for row in matches if row[1] == "1"][:rows],
+        *[row for row in matches if row[1] == "-1"][:decoys],
+    ]
+    results = rescore(pin, *words.split())
+    assert np.isfinite(in_file_order(results, pin)).all() and np.isfinite(results.weights()).all()
+    for name in ("q-value", "posterior_error_prob"):
+        assert all(0 < value <= 1 for value in results.by_id(name).values())
+    assert results.summary["warnings"]
+
+
+# PSMs and peptides at q <= 0.01, for seeds 1 to 3.
+WITH_COMPETITION = {
+    "sequest_yeast": [(1182, 943), (1192, 943), (1055, 863)],
+    "msaid_10k": [(428, 282), (469, 296), (334, 231)],
+}
+BY_MIX_MAX = [(1163, 946), (1169, 933), (1079, 863)]
+
+
+@many_runs
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_counts_are_percolators(seed):
+    def counts(*words):
+        results = rescore(*words, "-S", seed)
+        return results.accepted("psms"), results.accepted("peptides")
+
+    for name, expected in WITH_COMPETITION.items():
+        assert counts(public_pin(name), "-Y") == expected[seed - 1]
+    assert counts(public_pin("msaid_10k")) == WITH_COMPETITION["msaid_10k"][seed - 1]
+    assert counts(public_pin("sequest_yeast")) == pytest.approx(BY_MIX_MAX[seed - 1], rel=0.03)
+
+
+def test_files_are_percolators():
+    results = rescore(public_pin("sequest_yeast"), "-Y", "-f", "auto", "-P", "decoy_")
+    names = [
+        "target.psms",
+        "decoy.psms",
+        "target.peptides",
+        "decoy.peptides",
+        "target.proteins",
+        "decoy.proteins",
+    ]
+    for letter, name in zip("mMrBlL", names, strict=True):
+        ours, theirs = results[letter], percolators(f"sequest_yeast.{name}")
+        assert ours[0] == theirs[0]
+        assert sorted([row[0], *row[4:]] for row in ours) == sorted([row[0], *row[4:]] for row in theirs)
+        assert numbers(ours, "q-value") == pytest.approx(numbers(theirs, "q-value"), rel=2e-3)
+        assert numbers(ours, ours[0][1]) == pytest.approx(
+            numbers(theirs, ours[0][1]), abs=1e-4 if letter in "mMrB" else 1
+        )
+    weights = percolators("sequest_yeast.weights")
+    assert results["w"][3::3] == weights[3::3]
+    assert results.weights() == pytest.approx(np.array(weights[4::3], float), abs=1e-3)
+    assert results.weights(raw=True) == pytest.approx(np.array(weights[5::3], float), abs=1e-3, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "targets", "decoys", "features", "search"),
+    [
+        ("comet_top5", 6410, 5590, 21, "concatenated"),
+        ("crux_yeast", 720, 722, 17, "separate"),
+        ("msgf_tmt", 333, 1768, 25, "separate"),
+    ],
+)
+def test_real_files_of_other_engines_are_read(name, targets, decoys, features, search):
+    summary = rescore(public_pin(name), "-i", 1).summary
+    assert (summary["targets"], summary["decoys"], len(summary["features"]), summary["search"]) == (
+        targets,
+        decoys,
+        features,
+        search,
+    )

@@ -1,0 +1,220 @@
+"""The program as pipelines and people meet it."""
+
+import html.parser
+import json
+import os
+import pty
+import resource
+import signal
+import subprocess
+import time
+
+import pytest
+from rescore_support import (
+    BUILD,
+    PROGRAM,
+    call,
+    numbers,
+    parse,
+    refusal,
+    rescore,
+    simulated,
+    to_text,
+)
+
+MATCH_HEADER = ["PSMId", "score", "q-value", "posterior_error_prob", "peptide", "proteinIds"]
+PROTEIN_HEADER = ["ProteinId", "ProteinGroupId", "q-value", "posterior_error_prob", "peptideIds"]
+FRAGPIPE = "--no-terminate --post-processing-tdc --num-threads 200 --protein-decoy-pattern rev_"
+FRAGPIPE_PSMS = f"--only-psms {FRAGPIPE} --results-psms psms --decoy-results-psms decoy_psms x.pin"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "x.pin").write_text(to_text(simulated()))
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def percolator(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix, "--component", "percolator"], check=True)
+    return prefix / "bin/percolator"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [FRAGPIPE_PSMS],
+        [f"{FRAGPIPE} --results-peptides peptides --decoy-results-peptides decoy_peptides x.pin"],
+        [f"--subset-max-train 500000 {FRAGPIPE_PSMS}"],
+        [f"--weights w {FRAGPIPE_PSMS}", f"--init-weights w --static --override {FRAGPIPE_PSMS}"],
+        ["-U -m psms -M decoy_psms --num-threads 3 x.pin"],
+        [
+            "-m psms -M decoy_psms -r peptides -B decoy_peptides -f auto -z trypsin "
+            "-P rev_ -l proteins -L decoy_proteins "
+            "--num-threads 3 -Y -N 1500 -F 0.05 -t 0.01 -i 5 -p 0 -n 0 -S 2 -x -u -w w -V deltCn -O -R x.pin",
+            "-U -m psms -M decoy_psms -W w x.pin",
+        ],
+        ["-U -m psms -M decoy_psms --num-threads 2 -Y -N 300000 x.pin"],
+        [
+            "-m psms -M decoy_psms -r peptides -B decoy_peptides -v 2 -P decoy_ -K , "
+            "-S 1 -N 0 -F 0.01 -t 0.01 -i 10 "
+            "-I auto -Y --no-schema-validation --no-analytics -J out.pin x.pin"
+        ],
+        ["x.pin -U --results-peptides=psms --decoy-results-peptides=decoy_psms"],
+    ],
+    ids=[
+        "FragPipe",
+        "its peptides",
+        "its subset",
+        "its two passes",
+        "OpenMS",
+        "its options",
+        "quantms",
+        "Crux",
+        "-U -r",
+    ],
+)
+def test_pipelines_command_lines(folder, percolator, lines):
+    for line in lines:
+        done = call(folder, *line.split(), program=percolator)
+        assert (done.returncode, done.stdout) == (0, ""), done.stderr
+        assert "WARNING" not in done.stderr
+        for name in {"psms", "peptides", "proteins"}.intersection(line.replace("=", " ").split()):
+            targets, decoys = (parse((folder / file).read_text()) for file in (name, f"decoy_{name}"))
+            assert targets[0] == decoys[0] == (PROTEIN_HEADER if name == "proteins" else MATCH_HEADER)
+            assert {len(row) for row in targets + decoys} == {len(targets[0])}
+            assert sum(numbers(targets, "q-value") <= 0.1) > (400 if name == "psms" else 15)
+            assert all("rev_" in "".join(row) for row in decoys[1:]) and "rev_" not in to_text(targets)
+
+
+def test_quantms_finds_the_version(percolator):
+    line = f"'{percolator}' -h 2>&1 | grep -E '^Percolator version(.*)' | sed 's/Percolator version //g'"
+    assert subprocess.check_output(["bash", "-o", "pipefail", "-c", line], text=True).startswith("3.08.0, ")
+    assert call(percolator.parent, "--version").stdout.startswith("liblinear-gpu ")
+
+
+def test_standard_output_has_the_peptides_or_with_only_psms_the_psms(folder):
+    expected = rescore(simulated(), "-i", 1)
+    assert call(folder, "x.pin", "-i", 1).stdout == expected.files["r"]
+    quiet = call(folder, "x.pin", "-i", 1, "-U", "-v", 0)
+    assert (quiet.stdout, quiet.stderr) == (expected.files["m"], "")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-X out.xml", "XML and pepXML output are not supported"),
+        ("--pepxml-output=out.xml", "XML and pepXML output are not supported"),
+        ("-k in.xml", "XML input is not supported"),
+        ("--nonsense", "unknown option '--nonsense'"),
+        ("-F", "option -F needs a value"),
+        ("-t 5", "option -t needs a rate"),
+        ("--ensemble 0", "needs at least 1"),
+        ("-y -Y", "-y excludes"),
+        ("--static", "needs the weights of -W"),
+        ("-V absent", "no feature 'absent'"),
+        ("-r 0.pin", "would overwrite the input"),
+        ("-r ./new", "two outputs would go to"),
+        ("./0.pin", "is given twice"),
+        ("-r absent/file", "can't write to file absent/file"),
+        ("-r new2 -B /dev/full", "No space left"),
+    ],
+)
+def test_refusals(words, message):
+    assert message in refusal(simulated(300), *words.split())
+
+
+def test_a_failed_write_fails_the_run_and_no_output_appears(folder):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (80_000, 80_000))
+
+    done = call(
+        folder,
+        "x.pin",
+        "-i",
+        1,
+        "-m",
+        "/dev/null",
+        "-r",
+        "/dev/null",
+        "-M",
+        "fits",
+        "-w",
+        "w",
+        "-J",
+        "large",
+        preexec_fn=limit_files,
+    )
+    assert done.returncode == 1 and "can't write to file large" in done.stderr
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        assert call(folder, "x.pin", "-i", 1, "-m", "fits", stdout=full).returncode == 1
+    assert [path.name for path in folder.iterdir()] == ["x.pin"]
+
+
+def test_a_signal_leaves_no_temporary_file(folder):
+    os.mkfifo(folder / "stuck")
+    with subprocess.Popen(
+        [PROGRAM, "x.pin", "-v", "0", "-m", "a", "-r", "b", "-B", "stuck"], cwd=folder
+    ) as run:
+        while len(list(folder.iterdir())) < 4 and run.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.1)
+        run.terminate()
+    assert run.returncode == -signal.SIGTERM
+    assert sorted(path.name for path in folder.iterdir()) == ["stuck", "x.pin"]
+
+
+def test_progress_shows_only_on_a_terminal(folder):
+    screen, terminal = pty.openpty()
+    call(folder, "x.pin", "-i", 1, "-r", "r", "-v", 1, stderr=terminal, env={**os.environ, "TERM": "xterm"})
+    assert b"training   [" in os.read(screen, 4096)
+    assert "training   [" not in call(folder, "x.pin", "-i", 1).stderr
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], set(), []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_the_report_and_the_summary_agree_with_the_tables_and_keep_names_as_text(tmp_path):
+    pin, name, file = simulated(), "<script>alert('&amp;\")</script>", "<img src=x>.pin"
+    pin[0][9], pin[1][9] = name, "nan"
+    (tmp_path / file).write_text(to_text(pin))
+    done = call(
+        tmp_path,
+        file,
+        "-o",
+        "-m",
+        "psms",
+        "-r",
+        "peptides",
+        "-f",
+        "auto",
+        "-l",
+        "proteins",
+        "--report",
+        "page",
+        "--summary",
+        "json",
+    )
+    assert done.returncode == 0
+    page, summary = Page((tmp_path / "page").read_text()), json.loads((tmp_path / "json").read_text())
+    assert not {"script", "img", "link"} & set(page.tags) and not {"src", "href"} & page.attributes
+    assert name in page.texts and name in summary["features"] and summary["inputs"] == [file]
+    assert summary["warnings"] and all(warning in page.texts for warning in summary["warnings"])
+    assert page.tags.count("polyline") == 5 and page.tags.count("rect") == 20
+    for level, title in [("psms", "PSMs"), ("peptides", "peptides"), ("proteins", "protein groups")]:
+        q = numbers(parse((tmp_path / level).read_text()), "q-value")
+        counts = [sum(q <= threshold) for threshold in (0.001, 0.01, 0.05)]
+        assert list(summary[level]["accepted"].values()) == counts
+        assert page.texts[page.texts.index(title) + 1 :][:4] == [*map(str, counts), str(len(q))]
