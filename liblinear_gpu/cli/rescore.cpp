@@ -9,7 +9,6 @@
 #include "cli/rescore_findings.h"
 #include "io/messages.h"
 #include "io/numbers.h"
-#include "linear/relay.h"
 #include "rescore/levels.h"
 #include "rescore/pin_reader.h"
 #include "rescore/weights_file.h"
@@ -68,14 +67,17 @@ class Rescoring final : public Observer {
     if (command_.verbosity >= 2) console_.print_aside(text);
   }
   void warn(std::string_view message) override {
-    if (std::count(found_.warnings.begin(), found_.warnings.end(), message) > 0) return;
+    // Where a GPU lacks room, the engine says so in every round, each time with another size.
+    const auto gist = [](std::string_view text) { return text.substr(0, text.find(" needs about ")); };
+    const auto repeats = [&](std::string_view earlier) { return gist(earlier) == gist(message); };
+    if (std::any_of(found_.warnings.begin(), found_.warnings.end(), repeats)) return;
     found_.warnings.emplace_back(message);
     console_.warn(message);
   }
   void progress(std::string_view stage, double fraction) override { console_.progress(stage, fraction); }
   void used(const DeviceUse& use) override {
-    // Small batches stay on the CPU even where large ones go to a GPU.
-    if (use.gpus > 0 || found_.use.gpus == 0) add_use(found_.use, use);
+    // Each round is placed anew, and what counts is the largest.
+    if (use.gpus > 0 && found_.device != "mix") found_.device = use.device;
   }
 
  private:

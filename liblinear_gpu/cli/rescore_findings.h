@@ -25,7 +25,7 @@ struct Findings {
   std::optional<rescore::Proteins> proteins;
 
   std::vector<std::string> warnings;  // every fallback is one
-  DeviceUse use;
+  std::string device = "cpu";
   std::vector<std::pair<std::string, double>> seconds;
 
   struct Level {

@@ -50,7 +50,7 @@ std::string summary_json(const RescoreCommand& command, const Findings& findings
   json["features"] = table.feature_names;
   json["weights"] = findings.learned.mean_model();
   json["warnings"] = findings.warnings;
-  json["device"] = findings.use.device;
+  json["device"] = findings.device;
   json["threads"] = command.machine.threads;
   for (const auto& [phase, seconds] : findings.seconds) json["seconds"][phase] = seconds;
   // Names from the input need not be UTF-8.

@@ -31,8 +31,9 @@ class DenseSource final : public RowSource {
 };
 
 Dataset pack_dense(const DenseProblems::Rows& rows, int threads) {
+  constexpr std::size_t kShardEntries = 1 << 16;  // small, so that even a few rows can be shared with a GPU
   DenseSource source(rows);
-  return std::move(*begin_dense(source, {}, {Precision::kDouble, threads})).finish();
+  return std::move(*begin_dense(source, {}, {Precision::kDouble, threads, kShardEntries})).finish();
 }
 
 }  // namespace

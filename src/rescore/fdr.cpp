@@ -1,5 +1,6 @@
 #include "rescore/fdr.h"
 
+#include <atomic>
 #include <bit>
 #include <functional>
 
@@ -19,10 +20,37 @@ std::ptrdiff_t most_decoys(std::size_t targets, const FdrRule& rule) {
   return decoys - static_cast<std::ptrdiff_t>(rule.added_decoys);
 }
 
-std::size_t count_above(std::span<const float> scores, float bound) {
-  std::uint32_t count = 0;
-  for (const float score : scores) count += score > bound ? 1 : 0;
-  return count;
+std::size_t count_above(std::span<const float> scores, float bound, int threads) {
+  std::atomic<std::size_t> total = 0;
+  for_each_part(scores.size(), threads, [&](std::size_t /*part*/, Range range) {
+    std::uint32_t count = 0;
+    for (const float score : scores.subspan(range.first, range.size())) count += score > bound ? 1 : 0;
+    total += count;
+  });
+  return total;
+}
+
+// At least the `count` highest scores, in any order. A sample tells roughly where they end.
+std::vector<float> highest(std::span<const float> scores, std::size_t count, int threads) {
+  constexpr std::size_t kSampleRank = 64;
+  const std::size_t one_in = divide_up(2 * count, kSampleRank);
+  if (one_in > 1 && scores.size() > kSampleRank * one_in) {
+    std::vector<float> sample;
+    for (std::size_t i = 0; i < scores.size(); i += one_in) sample.push_back(scores[i]);
+    std::nth_element(sample.begin(), sample.begin() + kSampleRank, sample.end(), std::greater());
+    const float bound = sample[kSampleRank];
+    std::vector<float> found;
+    for (const std::uint32_t i :
+         select_rows(scores.size(), threads, [&](std::size_t i) { return scores[i] > bound; })) {
+      found.push_back(scores[i]);
+    }
+    if (found.size() >= count) return found;
+    if (count_above(scores, std::nextafter(bound, -INFINITY), threads) >= count) {
+      found.resize(count, bound);
+      return found;
+    }
+  }
+  return {scores.begin(), scores.end()};
 }
 
 // Calls visit(ties, targets among them) for each run of equal scores, from the best down.
@@ -97,7 +125,8 @@ void set_q_values(Ranking& ranking, double all_targets) {
 
 // A bound on the targets bounds the decoys, whose last score bounds the targets again. That settles on the
 // answer, nearly always within a few steps.
-Accepted accept(std::span<const float> targets, std::span<const float> decoys, const FdrRule& rule) {
+Accepted accept(std::span<const float> targets, std::span<const float> decoys, const FdrRule& rule,
+                int threads) {
   constexpr int kStepsBeforeSorting = 100;
   Accepted accepted{targets.size(), -INFINITY};
   std::vector<float> best_decoys, sorted_targets;
@@ -105,18 +134,19 @@ Accepted accept(std::span<const float> targets, std::span<const float> decoys, c
     const std::ptrdiff_t allowed = most_decoys(accepted.targets, rule);
     if (allowed < 0) break;
     if (allowed >= std::ssize(decoys)) return accepted;
-    if (step == 0) {
+    if (step == 0) best_decoys = highest(decoys, allowed + 1, threads);
+    if (step < kStepsBeforeSorting) {
+      std::nth_element(best_decoys.begin(), best_decoys.begin() + allowed, best_decoys.end(), std::greater());
       best_decoys.resize(allowed + 1);
-      std::partial_sort_copy(decoys.begin(), decoys.end(), best_decoys.begin(), best_decoys.end(),
-                             std::greater());
     } else if (step == kStepsBeforeSorting) {
+      std::sort(best_decoys.begin(), best_decoys.end(), std::greater());
       sorted_targets.assign(targets.begin(), targets.end());
       std::sort(sorted_targets.begin(), sorted_targets.end());
     }
     accepted.above = best_decoys[allowed];
     const std::size_t count =
         sorted_targets.empty()
-            ? count_above(targets, accepted.above)
+            ? count_above(targets, accepted.above, threads)
             : sorted_targets.end() -
                   std::upper_bound(sorted_targets.begin(), sorted_targets.end(), accepted.above);
     if (count == accepted.targets) return accepted;

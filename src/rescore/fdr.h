@@ -26,7 +26,8 @@ struct Accepted {
 };
 
 // The scores may be in any order. It takes about linear time.
-Accepted accept(std::span<const float> targets, std::span<const float> decoys, const FdrRule& rule);
+Accepted accept(std::span<const float> targets, std::span<const float> decoys, const FdrRule& rule,
+                int threads);
 
 // Matches, peptides or proteins, from the best score down.
 struct Ranking {

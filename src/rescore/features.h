@@ -33,6 +33,7 @@ Normalisation normalise(FeatureMatrix& matrix, Scaling scaling, int threads);
 inline double score_of(const FeatureMatrix& matrix, std::size_t row, const Weights& weights) {
   const float* values = matrix.row(row);
   double score = 0;
+#pragma omp simd reduction(+ : score)
   for (std::size_t j = 0; j < weights.size(); ++j) score += weights[j] * values[j];
   return score;
 }

@@ -7,18 +7,19 @@
 namespace lgpu::rescore {
 namespace {
 
-constexpr std::size_t kMostModels = 9;       // scored in one pass
-constexpr std::size_t kLeastPositives = 10;  // with fewer, the threshold is relaxed
-constexpr float kMarginSlack = 0.25F;        // rows this far outside the margin may well come in
+constexpr std::size_t kMostModels = 9;  // scored in one pass
+constexpr float kMarginSlack = 0.25F;   // rows this far outside the margin may well come in
 
 }  // namespace
 
 FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-                         const RoundOptions& options, const Machine& machine, Observer& observer)
+                         const RoundOptions& options, bool relaxes, const Machine& machine,
+                         Observer& observer)
     : table_(table),
       spectra_(spectra),
       rows_(rows),
       options_(options),
+      relaxes_(relaxes),
       machine_(machine),
       observer_(observer),
       columns_(table.matrix.features + 1),
@@ -63,16 +64,24 @@ void FoldTrainer::score(std::span<const double> models) {
   });
 }
 
+Accepted FoldTrainer::accepted_by(std::size_t slot, const FdrRule& rule) const {
+  return accept(rows_.of_targets(scores_at(slot)), rows_.of_decoys(scores_at(slot)), rule, machine_.threads);
+}
+
 std::vector<std::size_t> FoldTrainer::count_accepted(std::size_t models, double fdr) const {
   std::vector<std::size_t> counts(models);
-  parallel_for_brief(threads_for(rows_.size(), kPartRows / 4, machine_.threads), models, [&](std::size_t c) {
-    counts[c] = accept(rows_.of_targets(scores_at(c)), rows_.of_decoys(scores_at(c)), {fdr}).targets;
-  });
+  // The threads share out the models, unless each model has work for more of them.
+  const bool by_rows = threads_for(rows_.size(), 8 * kPartRows, machine_.threads) > static_cast<int>(models);
+  parallel_for_brief(by_rows ? 1 : threads_for(rows_.size(), kPartRows / 4, machine_.threads), models,
+                     [&](std::size_t c) { counts[c] = accepted_by(c, {fdr}).targets; });
   return counts;
 }
 
 std::optional<double> FoldTrainer::workable_fdr(double fdr, FunctionRef<std::size_t(double)> accepted_at) {
-  if (accepted_at(fdr) >= kLeastPositives) return fdr;
+  const std::size_t accepted = accepted_at(fdr);
+  starved_ = accepted < kLeastPositives;
+  if (!starved_) return fdr;
+  if (!relaxes_) return accepted > 0 ? std::optional(fdr) : std::nullopt;
   for (const double relaxed : {0.02, 0.05, 0.1, 0.2, 0.5}) {
     if (relaxed <= fdr || accepted_at(relaxed) < kLeastPositives) continue;
     observer_.warn(
@@ -114,9 +123,7 @@ std::optional<std::vector<std::uint8_t>> FoldTrainer::choose_members(std::size_t
   const float* scores = scores_at(slot);
   Accepted positives;
   const auto accepted_at = [&](double rate) {
-    return (positives =
-                accept(rows_.of_targets(scores), rows_.of_decoys(scores), {.fdr = rate, .or_equal = true}))
-        .targets;
+    return (positives = accepted_by(slot, {.fdr = rate, .or_equal = true})).targets;
   };
   if (!workable_fdr(fdr, accepted_at)) return std::nullopt;
   std::vector<std::uint8_t> members(rows_.size(), 1);
@@ -167,7 +174,7 @@ void FoldTrainer::fit(const std::vector<std::uint8_t>& members) {
   constexpr std::size_t kFirstRows = 1 << 15;
   const auto select = [&](const auto& wanted) {
     return select_rows(rows_.size(), machine_.threads,
-                       [&](std::size_t i) { return (members[i] != 0) & wanted(i); });
+                       [&](std::size_t i) { return both(members[i] != 0, wanted(i)); });
   };
   if (!has_models_) {
     // A sample tells roughly where the margins lie.
@@ -179,12 +186,12 @@ void FoldTrainer::fit(const std::vector<std::uint8_t>& members) {
   std::vector<std::uint8_t> given(rows_.size());
   do {
     RowList places =
-        select([&](std::size_t i) { return (given[i] != 0) | (least_margins_[i] < 1 + kMarginSlack); });
+        select([&](std::size_t i) { return either(given[i] != 0, least_margins_[i] < 1 + kMarginSlack); });
     if (places.empty()) places = select([](std::size_t) { return true; });
     if (places.empty()) return;
     for_each_row(places.size(), machine_.threads, [&](std::size_t k) { given[places[k]] = 1; });
     solve(places, 1);
-  } while (!select([&](std::size_t i) { return (given[i] == 0) & (least_margins_[i] < 1); }).empty());
+  } while (!select([&](std::size_t i) { return both(given[i] == 0, least_margins_[i] < 1); }).empty());
 }
 
 // The targets that each pair of costs accepts in inner folds that it was not fitted to.
@@ -201,7 +208,7 @@ std::vector<std::size_t> FoldTrainer::cross_validate(const std::vector<std::uint
       std::vector<float> targets, decoys;
       for (const std::uint32_t i : held_out)
         (i < rows_.targets ? targets : decoys).push_back(scores_at(c)[i]);
-      counts[c] += accept(targets, decoys, {options_.test_fdr}).targets;
+      counts[c] += accept(targets, decoys, {options_.test_fdr}, 1).targets;
     });
   }
   return counts;

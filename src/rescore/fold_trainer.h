@@ -43,13 +43,18 @@ struct RoundOptions {
 // in.
 class FoldTrainer {
  public:
+  static constexpr std::size_t kLeastPositives = 10;
+
+  // If it `relaxes`, it raises the threshold wherever fewer targets than those would pass.
   FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-              const RoundOptions& options, const Machine& machine, Observer& observer);
+              const RoundOptions& options, bool relaxes, const Machine& machine, Observer& observer);
 
   // The single feature, with a sign, that accepts the most targets.
   Weights best_feature();
   // `on_round` hears each round's number, from 1, its model and the targets which that accepts.
   Weights train(Weights model, FunctionRef<void(int, const Weights&, std::size_t)> on_round);
+  // Whether training ran out of positives, or ended with too few.
+  bool starved() const { return starved_; }
 
  private:
   std::span<double> model_at(std::size_t slot) {
@@ -58,6 +63,7 @@ class FoldTrainer {
   const float* scores_at(std::size_t slot) const { return scores_.data() + slot * rows_.size(); }
 
   void score(std::span<const double> models);
+  Accepted accepted_by(std::size_t slot, const FdrRule& rule) const;
   std::vector<std::size_t> count_accepted(std::size_t models, double fdr) const;
   std::optional<double> workable_fdr(double fdr, FunctionRef<std::size_t(double)> accepted_at);
   std::optional<std::vector<std::uint8_t>> choose_members(std::size_t slot, double fdr);
@@ -69,6 +75,7 @@ class FoldTrainer {
   const Spectra& spectra_;
   const LabelledRows& rows_;  // a "place" is an index into these
   const RoundOptions& options_;
+  bool relaxes_, starved_ = false;
   const Machine& machine_;
   Observer& observer_;
   std::size_t columns_;

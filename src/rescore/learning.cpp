@@ -34,10 +34,11 @@ float median_of(std::vector<float> scores) {
 struct ScoredRows {
   const LabelledRows& rows;
   std::vector<float> scores;
+  int threads;
 
   std::span<const float> decoys() const { return rows.of_decoys(scores.data()); }
   Accepted accepted(const FdrRule& rule) const {
-    return accept(rows.of_targets(scores.data()), decoys(), rule);
+    return accept(rows.of_targets(scores.data()), decoys(), rule, threads);
   }
 
   // Percolator's: 0 is the last accepted score, or else the best one, and -1 is the median decoy's.
@@ -115,7 +116,7 @@ class Learner {
   LabelledRows rows_where(const Wanted& wanted) const {
     const auto with_label = [&](bool is_target) {
       return select_rows(table_.size(), machine_.threads, [&](std::size_t row) {
-        return (table_.psms[row].is_target == is_target) & wanted(row);
+        return both(table_.psms[row].is_target == is_target, wanted(row));
       });
     };
     LabelledRows found{with_label(true)};
@@ -126,7 +127,7 @@ class Learner {
   }
 
   ScoredRows scored(const LabelledRows& rows, const Weights& model) const {
-    ScoredRows result{rows, std::vector<float>(rows.size())};
+    ScoredRows result{rows, std::vector<float>(rows.size()), machine_.threads};
     for_each_row(rows.size(), machine_.threads, [&](std::size_t i) {
       result.scores[i] = static_cast<float>(score_of(table_.matrix, rows.rows[i], model));
     });
@@ -139,7 +140,7 @@ class Learner {
     for (std::size_t f = 0; f < kFolds; ++f) {
       split[f].held_out = rows_where([&](std::size_t row) { return folds[row] == f; });
       const LabelledRows training = rows_where(
-          [&](std::size_t row) { return (folds[row] != f) & (sampled_.empty() || sampled_[row] != 0); });
+          [&](std::size_t row) { return both(folds[row] != f, sampled_.empty() || sampled_[row] != 0); });
       train_fold(split[f], training, number * kFolds + f);
     }
     return split;
@@ -152,7 +153,7 @@ class Learner {
     };
     show_progress(0);
     std::string counts;
-    Weights sum(table_.matrix.features + 1);
+    Weights sum;
     const auto on_round = [&](int round, const Weights& model, std::size_t accepted) {
       show_progress(static_cast<double>(round) / rounds.rounds);
       counts += fmt::format(" {}", accepted);
@@ -162,13 +163,17 @@ class Learner {
           fmt::format(" ({} held out)", scored(fold.held_out, model).accepted({rounds.test_fdr}).targets);
     };
     std::string start_name;
-    {
-      FoldTrainer trainer(table_, spectra_, training, rounds, machine_, observer_);
+    // Percolator's way comes first, since it can succeed from very few positives.
+    for (const bool relaxes : {false, true}) {
+      FoldTrainer trainer(table_, spectra_, training, rounds, relaxes, machine_, observer_);
+      counts.clear();
+      sum.assign(table_.matrix.features + 1, 0);
       fold.start = options_.named_direction.empty() ? table_.default_direction : options_.named_direction;
       if (fold.start.empty()) fold.start = trainer.best_feature();
       const bool has_initial = !options_.initial_weights.empty();
       start_name = has_initial ? "the given weights" : describe(fold.start);
       fold.model = trainer.train(has_initial ? options_.initial_weights : fold.start, on_round);
+      if (!trainer.starved()) break;
     }
     observer_.log(fmt::format("Fold {} starts from {}. Its rounds accept:{}\n", number + 1, start_name,
                               counts.empty() ? " none ran" : counts));
@@ -210,7 +215,7 @@ class Learner {
   }
 
   ScoredRows scored(const LabelledRows& rows, const Buffer<float>& scores) const {
-    ScoredRows result{rows, std::vector<float>(rows.size())};
+    ScoredRows result{rows, std::vector<float>(rows.size()), machine_.threads};
     for_each_row(rows.size(), machine_.threads,
                  [&](std::size_t i) { result.scores[i] = scores[rows.rows[i]]; });
     return result;

@@ -38,9 +38,7 @@ Ranking rank_peptides(const PsmTable& table, const Ranking& psms, int threads) {
 
   // Among equal hashes the better places come first. Nearly always they all have the first one's peptide.
   std::vector<std::uint8_t> is_best(psms.size());
-  const RowList starts = select_rows(order.size() + 1, threads, [&](std::size_t i) {
-    return i == 0 || i == order.size() || hashes[i] != hashes[i - 1];
-  });
+  const RowList starts = starts_of_equals(order.size(), threads, [&](std::size_t i) { return hashes[i]; });
   for_each_part(starts.size() - 1, threads, [&](std::size_t /*part*/, Range groups) {
     std::vector<std::pair<bool, std::string_view>> seen;
     for (std::size_t group = groups.first; group < groups.last; ++group) {

@@ -114,6 +114,9 @@ class PinReader {
   }
 
   const PinFile& add_file(const std::string& path, PinHeader header) {
+    if (!header.has(PinHeader::kScan))
+      observer_.warn(path +
+                     ": no column ScanNr comes before the features, so each row is a spectrum of its own");
     table_.has_file_names |= header.has(PinHeader::kFileName);
     PinFile& file = files_.emplace_back(PinFile{path, std::move(header), {}});
     const auto own_names =

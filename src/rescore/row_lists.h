@@ -31,6 +31,10 @@ void for_each_row(std::size_t rows, int threads, const Visit& visit) {
   });
 }
 
+// Both sides are evaluated, since a branch on a row's label or fold is mispredicted half of the time.
+inline bool both(bool a, bool b) { return (static_cast<int>(a) & static_cast<int>(b)) != 0; }
+inline bool either(bool a, bool b) { return (static_cast<int>(a) | static_cast<int>(b)) != 0; }
+
 // The rows that are wanted, ascending.
 template <class Wanted>
 RowList select_rows(std::size_t rows, int threads, const Wanted& wanted) {
@@ -52,6 +56,13 @@ RowList select_rows(std::size_t rows, int threads, const Wanted& wanted) {
     std::copy(parts[part].begin(), parts[part].end(), all.data() + ends[part]);
   });
   return all;
+}
+
+// Where each stretch of equal keys begins, and then `rows`.
+template <class Key>
+RowList starts_of_equals(std::size_t rows, int threads, const Key& key) {
+  return select_rows(rows + 1, threads,
+                     [&](std::size_t i) { return i == 0 || i == rows || key(i) != key(i - 1); });
 }
 
 // The numbers below `rows`, by ascending key. Those with equal keys keep their order.

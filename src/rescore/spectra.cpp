@@ -21,9 +21,8 @@ Spectra::Spectra(const PsmTable& table, int threads, Observer& observer)
   order_ = order_by(table.size(), threads, hash);
 
   // Rows with equal hashes are put in order, and marked, by the part in which they begin.
-  const RowList starts = select_rows(order_.size() + 1, threads, [&](std::size_t i) {
-    return i == 0 || i == order_.size() || hash(order_[i]) != hash(order_[i - 1]);
-  });
+  const RowList starts =
+      starts_of_equals(order_.size(), threads, [&](std::size_t i) { return hash(order_[i]); });
   const auto spectrum = [&](std::uint32_t row) { return std::pair(scan_key(row), table.psms[row].mass); };
   for_each_row(starts.size() - 1, threads, [&](std::size_t group) {
     const std::size_t first = starts[group], last = starts[group + 1];
@@ -46,19 +45,27 @@ void Spectra::pair_runs(Observer& observer) {
   const auto has_one_label = [&](const Psm& psm) {
     return rows_by_label[psm.run][psm.is_target ? 0 : 1] == 0;
   };
-  RowList rows =
+  const RowList rows =
       select_rows(table_.size(), threads_, [&](std::size_t row) { return has_one_label(table_.psms[row]); });
   const auto key = [&](std::uint32_t row) {
     const Psm& psm = table_.psms[row];
     return std::tuple(psm.scan, psm.mass, !psm.is_target, std::uint32_t{psm.run});
   };
-  std::sort(rows.begin(), rows.end(), [&](std::uint32_t a, std::uint32_t b) { return key(a) < key(b); });
+  const auto scan = [&](std::size_t i) { return static_cast<std::uint32_t>(table_.psms[rows[i]].scan); };
+  RowList order = order_by(rows.size(), threads_, scan);
+  const RowList starts =
+      starts_of_equals(order.size(), threads_, [&](std::size_t i) { return scan(order[i]); });
+  for_each_row(order.size(), threads_, [&](std::size_t i) { order[i] = rows[order[i]]; });
+  for_each_row(starts.size() - 1, threads_, [&](std::size_t group) {
+    std::sort(order.data() + starts[group], order.data() + starts[group + 1],
+              [&](std::uint32_t a, std::uint32_t b) { return key(a) < key(b); });
+  });
 
   // For each run of decoys, how many of its rows have their spectrum in each run of targets.
   std::map<std::uint32_t, std::map<std::uint32_t, std::size_t>> shared;
   std::vector<std::uint32_t> target_runs;
   const Psm* before = nullptr;
-  for (const std::uint32_t row : rows) {
+  for (const std::uint32_t row : order) {
     const Psm& psm = table_.psms[row];
     if (before != nullptr && (before->scan != psm.scan || before->mass != psm.mass)) target_runs.clear();
     before = &psm;

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from rescore_support import FIRST_FEATURE, Table
+from threadpoolctl import threadpool_limits
 
 
 def q_values(scores: np.ndarray, target: np.ndarray, added_decoys: int = 1) -> np.ndarray:
@@ -93,6 +94,7 @@ class Method:
             w = max(reversed(models), key=lambda w: self.count(x @ w, target, self.test_fdr))
         return w
 
+    @threadpool_limits.wrap(1)  # BLAS's threads only slow such small products down.
     def scores(self, pin: Table) -> np.ndarray:
         x = np.array([row[FIRST_FEATURE:-2] for row in pin[1:]], float)
         x = (x - x.min(0)) / np.ptp(x, axis=0) if self.unit_range else (x - x.mean(0)) / x.std(0)

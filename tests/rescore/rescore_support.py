@@ -132,14 +132,14 @@ def rescore(*words: object, threads: int = 1, **options) -> Results:
         return Results(files, json.loads((folder / "summary").read_text()), done.stderr)
 
 
-def refusal(*words: object) -> str:
+def refusal(*words: object, **options) -> str:
     """The message of a run that must fail, and leave nothing behind."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         words = with_inputs(folder, words)
         (folder / "old").write_text("as it was")
         before = sorted(folder.iterdir())
-        done = call(folder, "-m", "old", "-M", "new", "-J", "pin", *words)
+        done = call(folder, "-m", "old", "-M", "new", "-J", "pin", *words, **options)
         assert (done.returncode, done.stdout) == (1, ""), done.stderr
         assert sorted(folder.iterdir()) == before
         assert (folder / "old").read_text() == "as it was"

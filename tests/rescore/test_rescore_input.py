@@ -83,6 +83,12 @@ def test_bad_input_is_refused_with_its_place(pin, message):
     assert message in refusal(pin)
 
 
+def test_a_missing_scan_column_is_pointed_out():
+    pin = [[*row[:2], *row[3:]] for row in separate_searches()]
+    results = rescore(pin, *QUICK)
+    assert results.warned("no column ScanNr") and results.summary["spectra"] == len(pin) - 1
+
+
 def test_a_numeric_peptide_is_a_peptide():
     results = rescore(changed(1, 25, "12345"), *QUICK)
     assert results.by_id("score") == plain().by_id("score")

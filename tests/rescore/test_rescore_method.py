@@ -44,6 +44,7 @@ def features(pin):
         ("-i 3 -p 2 -n 5 -u", Method(rounds=3, costs=[(2, 5)], unit_range=True)),
         ("-i 3 -x -V -lnExpect", Method(rounds=3, costs=[(1, 1)], start=-4)),
         ("-i 1 -V 5", Method(rounds=1, start=5)),
+        ("-i 2 -V -lnrSp --train-fdr-initial 0.3", Method(rounds=2, initial_fdr=0.3, start=-1)),  # Many ties.
     ],
 )
 def test_scores_are_those_of_the_plain_method(words, method):
@@ -84,18 +85,31 @@ def test_inner_cross_validation_picks_one_of_the_grids_models():
     assert all(any(np.allclose(nested[fold], each[fold]) for each in grid) for fold in range(3))
 
 
-@pytest.mark.parametrize("device", ["gpu", "mix"])
-def test_a_simulated_gpu_gives_the_same_scores(tmp_path, device):
+@pytest.mark.parametrize(
+    ("options", "used"),
+    [
+        ("--device gpu", "gpu"),
+        ("--device mix --gpu-memory 129.5M", "mix"),
+        ("--device mix --gpu-memory 1M", "cpu"),
+    ],
+)
+def test_a_simulated_gpu_gives_the_same_scores(tmp_path, options, used):
     for folder, file in [("bin", PROGRAM), ("lib", BUILD / "tests/simulated/lib/liblinear-gpu-cuda.so")]:
         (tmp_path / folder).mkdir()
         shutil.copy(file, tmp_path / folder)
     driver = {**os.environ, "LD_LIBRARY_PATH": str(BUILD / "tests/simulated/lib")}
-    words = simulated(), "-i", 2, "-p", 1
-    results = rescore(*words, "--device", device, program=tmp_path / "bin/rescore", env=driver)
-    assert results.summary["device"] == "gpu"
+    words = simulated(15_000), "-i", 2, "-p", 1
+    results = rescore(*words, *options.split(), program=tmp_path / "bin/rescore", env=driver)
+    assert results.summary["device"] == used
+    assert len(results.summary["warnings"]) == (1 if used == "cpu" else 0)
     assert results.by_id("score") == pytest.approx(
         rescore(*words, "--device", "cpu").by_id("score"), abs=1e-4
     )
+
+
+def test_a_gpu_that_is_asked_for_must_be_there():
+    hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    assert "use --device cpu" in refusal(simulated(), "--device", "gpu", env=hidden)
 
 
 def static_on(feature, tmp_path):
@@ -203,6 +217,19 @@ def test_the_training_threshold_is_relaxed_where_nothing_passes():
     assert results.warned("was relaxed to") and results.accepted(q="0.05") > 500
 
 
+def test_the_threshold_stays_where_a_few_positives_are_enough():
+    pin = simulated(3000)
+    xcorr = pin[0].index("Xcorr")
+    tenth_best = np.sort(numbers(pin, "Xcorr"))[-10]
+    for row in [row for row in pin if row[1] == "-1"][:12]:
+        row[xcorr] = str(tenth_best)
+    assert np.sum(labels(pin) & (q_values(numbers(pin, "Xcorr"), labels(pin), 0) <= 0.01)) == 9
+    results = rescore([pin[0], ["DefaultDirection", *"----00001"], *pin[1:]], "-p", 10, "-n", 1)
+    assert not results.summary["warnings"]
+    expected = Method(costs=[(10, 1)], start=5).scores(pin)
+    assert in_file_order(results, pin) == pytest.approx(expected, abs=1e-4)
+
+
 @pytest.mark.parametrize(("rows", "decoys"), [(1, 1), (2, 1), (5, 2), (30, 3), (600, 1), (600, 4), (3, 300)])
 @pytest.mark.parametrize("words", ["", "-Y --ensemble 2", "-y -N 2 --nested-xval-bins 2 -f auto"])
 def test_tiny_and_lopsided_input_gives_finite_results(rows, decoys, words):
@@ -238,6 +265,13 @@ def test_counts_are_percolators(seed):
         assert counts(public_pin(name), "-Y") == expected[seed - 1]
     assert counts(public_pin("msaid_10k")) == WITH_COMPETITION["msaid_10k"][seed - 1]
     assert counts(public_pin("sequest_yeast")) == pytest.approx(BY_MIX_MAX[seed - 1], rel=0.03)
+
+
+@many_runs
+@pytest.mark.parametrize(("name", "expected"), [("comet_top5", [171, 170, 165]), ("msgf_tmt", [26, 33, 25])])
+def test_counts_on_small_files_are_percolators_where_it_keeps_its_model(name, expected):
+    runs = [rescore(public_pin(name), "-Y", "-F", 0.05, "-t", 0.05, "-S", seed) for seed in (1, 2, 3)]
+    assert [results.accepted(q="0.05") for results in runs] == expected
 
 
 def test_files_are_percolators():
