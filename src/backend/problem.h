@@ -102,6 +102,7 @@ struct Job {
   Packing* packing = nullptr;   // of `data`, on no fewer threads, if some shards may still have to be packed
   double row_share = 1;         // if `data` is a sample of the rows that the problems have: its share of them
   PassTally* passes = nullptr;  // if not null, the CPU adds its passes to it
+  bool solved_closely = false;  // to many digits, and from a warm start
 
   // Whether a Hessian of these rows would resemble that of all.
   bool has_rows_for_hessian() const { return row_share == 1 || data->rows >= 8 * data->columns(); }

@@ -47,7 +47,8 @@ DenseProblems::DenseProblems(const Rows& rows, std::size_t width, std::size_t ba
                   .labels = rows.labels,
                   .width = width,
                   .threads = threads_,
-                  .row_weights = rows.weights},
+                  .row_weights = rows.weights,
+                  .solved_closely = true},
                  width * batches, machine.device, machine.gpus, observer) {}
 
 void DenseProblems::solve(std::span<const Problem> problems, std::span<double> weights) {

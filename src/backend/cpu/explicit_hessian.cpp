@@ -110,7 +110,8 @@ std::size_t hessian_rows(const Job& job) {
   const Dataset& data = *job.data;
   if (data.columns() == 0 || data.columns() > kMostColumns || !job.has_rows_for_hessian()) return 0;
   const Costs costs(job);
-  if (costs.passes_for(static_cast<double>(data.rows)) <= 6) return data.rows;
+  // Exact steps double the correct digits, so the more are wanted, the more passes they save.
+  if (costs.passes_for(static_cast<double>(data.rows)) <= (job.solved_closely ? 24 : 6)) return data.rows;
   return costs.passes_for(costs.sample) <= 20 ? static_cast<std::size_t>(costs.sample) : 0;
 }
 
