@@ -52,6 +52,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
         default=8.0,
         help="seconds after which a contender stops repeating (default 8)",
     )
+    add("--patience", type=positive(float), help="seconds after which mokapot is stopped (default: never)")
     add("--results", type=Path, help="default: build/benchmark/scaleX-seedN-threadsN.json")
     add("--saved", action="store_true", help="measure nothing: use the saved results")
     add("--publish", action="store_true", help="write the results into README.md and docs/")
@@ -88,7 +89,9 @@ def measure_into(path: Path, args: argparse.Namespace) -> Results:
         args.workloads.remove("heart_scale")
 
     measured = False
-    plan = Plan(args.parts, args.workloads, args.solvers, args.repeats, args.budget, args.peers)
+    plan = Plan(
+        args.parts, args.workloads, args.solvers, args.repeats, args.budget, args.peers, args.patience
+    )
     for row in measure(setup, plan):
         print(progress_line(setup, row), flush=True)
         results.put(row)

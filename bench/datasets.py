@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from bench import paths
 from bench.libsvm_text import write_libsvm
+from bench.rescore_pin import FEATURES, SEARCHES, correct_matches, write_pin
 from bench.shapes import POINTS, draw_point
 from bench.workloads import REAL_DATA, WORKLOADS
 
@@ -32,7 +33,19 @@ class Arrays:
 def load_data(name: str, scale: float, seed: int) -> Dataset | Arrays:
     if name in POINTS:
         return Arrays(*draw_point(np.random.default_rng(seed), POINTS[name], scale))
+    if name in SEARCHES:
+        return load_search(round(SEARCHES[name] * scale), seed)
     return load_dataset(name, scale, seed)
+
+
+def load_search(rows: int, seed: int) -> Dataset:
+    """Only programs read it, so x has just its shape. y says which matches are right."""
+    text = paths.CACHE / "data" / f"search-rows{rows}-seed{seed}.pin"
+    if not text.exists():
+        print(f"Generating {text.stem}", flush=True)
+        text.parent.mkdir(parents=True, exist_ok=True)
+        write_pin(text, rows, seed)
+    return Dataset(text, sp.csr_matrix((rows, FEATURES)), correct_matches(rows, seed))
 
 
 def load_dataset(name: str, scale: float, seed: int) -> Dataset:

@@ -22,6 +22,7 @@ class Bench:
     data: Dataset | Arrays
     threads: int
     scratch: Path
+    patience: float | None = None  # The seconds after which mokapot is stopped.
     certificates: dict[tuple[str, Options], tuple[float, float | None]] = field(default_factory=dict)
 
     @cached_property

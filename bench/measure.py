@@ -24,6 +24,7 @@ class Plan:
     repeats: int
     budget_seconds: float
     peers: Collection[str] = tuple(PEERS)
+    patience: float | None = None
 
 
 def take_turns(
@@ -63,7 +64,7 @@ def measure(setup: Setup, plan: Plan) -> Iterator[Row]:
     for (workload, share, seed_offset), jobs in jobs_by_dataset(plan).items():
         with tempfile.TemporaryDirectory(dir=paths.BUILD) as scratch:
             data = load_data(workload, setup.scale * share, setup.seed + seed_offset)
-            bench = Bench(data, setup.threads, Path(scratch))
+            bench = Bench(data, setup.threads, Path(scratch), plan.patience)
             for part, solver in jobs:
                 load = OtherLoad()
                 runs = run_row(PARTS[part], bench, solver, plan)

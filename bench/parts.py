@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import paths, python_jobs
+from bench import paths, python_jobs, rescore_jobs
 from bench.bandwidth import read_bytes_per_second
 from bench.c_api import DEFAULTS, Library, Options, Problem
 from bench.datasets import Dataset
@@ -16,6 +16,7 @@ from bench.jobs import Bench
 from bench.libsvm_text import write_libsvm
 from bench.programs import read_into_page_cache, time_program
 from bench.python_fits import Race
+from bench.rescore_pin import SEARCHES
 from bench.results import OURS, Run
 from bench.shapes import POINTS
 from bench.workloads import REAL_DATA, WORKLOADS
@@ -24,7 +25,14 @@ OFFICIAL = "LIBLINEAR 2.50"
 MULTICORE = "liblinear-multicore"
 DEBIAN = "Debian's LIBLINEAR"
 RIVALS = "the fastest LogisticRegression"
-PEERS = {"official": OFFICIAL, "multicore": MULTICORE, "debian": DEBIAN, "sklearn": RIVALS}
+MOKAPOT = "mokapot"
+PEERS = {
+    "official": OFFICIAL,
+    "multicore": MULTICORE,
+    "debian": DEBIAN,
+    "sklearn": RIVALS,
+    "mokapot": MOKAPOT,
+}
 # Ours again, as the baseline of a target.
 A_TENTH = "a tenth of the rows"
 TWO_THREADS = "2 threads"
@@ -135,6 +143,15 @@ def python_fit(bench: Bench, _solver: int) -> Contenders:
     return {OURS: race.ours, RIVALS: race.fastest_rival}
 
 
+def rescore_search(bench: Bench, _solver: int) -> Contenders:
+    read_into_page_cache(bench.text)
+    return {
+        OURS: partial(rescore_jobs.run_rescore, bench),
+        A_TENTH: partial(rescore_jobs.time_rescore, bench, rescore_jobs.first_tenth(bench)),
+        MOKAPOT: partial(rescore_jobs.run_mokapot, bench),
+    }
+
+
 @dataclass(frozen=True)
 class Part:
     contenders: Callable[[Bench, int], Contenders]
@@ -190,6 +207,7 @@ PARTS = {
     "passes": Part(passes_and_bandwidth, most_budget_seconds=2),
     "growth": Part(tenfold_rows, ("news", "psm"), most_budget_seconds=2),
     "threads": Part(many_threads, ("clicks",), most_budget_seconds=0),
+    "rescore": Part(rescore_search, tuple(SEARCHES), (2,), peers_run_once=True),
     "python-train": Part(python_train, solvers=(0,), most_budget_seconds=4, peers_run_once=True),
     "python-predict": Part(python_predict, ("news",), (0,), peers_run_once=True),
     "python-read": Part(python_read, ("news",), (0,), peers_run_once=True),

@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.chart import draw_chart
 from bench.results import Results
 from bench.sweep_chart import draw_sweep
-from bench.tables import describe_setup, full_tables, headline_table
+from bench.tables import describe_setup, full_tables, headline_table, searches_table
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Block:
     parts: tuple[str, ...]
     in_readme: bool = False
     chart: Chart | None = None
+    headline: Callable[[Results], str] = headline_table
 
 
 BLOCKS = (
@@ -38,6 +39,7 @@ BLOCKS = (
     Block(
         "benchmark-python", ("python-train", "python-predict", "python-read", "python-fit"), in_readme=True
     ),
+    Block("benchmark-rescore", ("rescore",), in_readme=True, headline=searches_table),
     Block("benchmark-tolerance", ("tolerance",)),
     Block("benchmark-cost", ("cost",)),
     Block("benchmark-redrawn", ("redrawn",)),
@@ -69,7 +71,7 @@ def contents(results: Results, block: Block) -> tuple[str, str]:
     note = " Some workloads are [cut short](docs/benchmark.md), where LIBLINEAR takes minutes." if cut else ""
     chart = f"![{block.chart.description}]({block.chart.file})\n\n" if block.chart else ""
     return (
-        f"{headline_table(results)}\n\n{measured}.{note}",
+        f"{block.headline(results)}\n\n{measured}.{note}",
         f"{measured}; seed {results.setup.seed}; {dates}.\n\n{chart}{full_tables(results)}",
     )
 

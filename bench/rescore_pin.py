@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+SEARCHES = {"pin-500k": 500_000, "pin-5M": 5_000_000}  # The workloads, and their rows.
+FEATURES = 20
 CORRECT_SHARE = 0.35
 ROWS_PER_BLOCK = 50_000
 AMINO_ACIDS = np.frombuffer(b"ACDEFGHIKLMNPQRSTVWY", np.uint8)

@@ -20,6 +20,9 @@ class Run:
     seconds_per_pass: float | None = None
     bytes_per_pass: float | None = None
     read_bytes_per_second: float | None = None  # Of the machine, measured beside this run.
+    identifications: int | None = None  # Target matches at a q-value of 1%.
+    right_identifications: int | None = None
+    stopped: bool = False  # Before it finished.
     setting: str | None = None  # Who ran and how, where the row leaves that open.
 
 

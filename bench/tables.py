@@ -4,6 +4,8 @@ import statistics
 
 import numpy as np
 
+from bench.parts import MOKAPOT
+from bench.rescore_pin import SEARCHES
 from bench.results import OURS, Results, Row, Run, Setup
 from bench.targets import SWEEP, Comparison, by_solver, compare, meet_stopping_rule
 from bench.workloads import WORKLOADS
@@ -42,6 +44,10 @@ def verdict(comparison: Comparison) -> str:
         return f"**does not count**: {comparison.fault}"
     remarks = ["met" if comparison.met else "**missed**"]
     remarks += [runs[0].setting for runs in (comparison.our_runs, comparison.peer_runs) if runs[0].setting]
+    if any(run.stopped for run in comparison.peer_runs):
+        remarks.append(
+            "the peer was stopped unfinished, so the ratio is a floor and no results were compared"
+        )
     if not meet_stopping_rule(comparison.peer_runs):
         remarks.append("the peer misses the stopping rule")
     if comparison.row.other_load > NOTABLE_LOAD:
@@ -122,12 +128,39 @@ def passes_table(rows: list[Row]) -> str:
     return markdown_table(header, list(map(line, ordered)))
 
 
+def searches_table(results: Results) -> str:
+    """What `rescore` and mokapot took and found."""
+
+    def line(workload: str, name: str, runs: list[Run]) -> list[str]:
+        seconds, cpu_seconds, peak = (
+            statistics.median(getattr(run, metric) for run in runs)
+            for metric in ("seconds", "cpu_seconds", "peak_mib")
+        )
+        costs = [format_seconds(seconds), format_seconds(cpu_seconds), f"{peak:.0f} MiB"]
+        if runs[0].stopped:
+            return [workload, name, *(f"over {cost}" for cost in costs), "stopped unfinished", "-"]
+        found, right = runs[0].identifications or 0, runs[0].right_identifications or 0
+        return [workload, name, *costs, f"{found:,}", f"{(found - right) / max(found, 1):.2%}"]
+
+    lines = [
+        line(workload, name, row.runs[contender])
+        for workload in SEARCHES
+        for row in results.rows
+        for contender, name in ((OURS, "`rescore`"), (MOKAPOT, MOKAPOT))
+        if row.workload == workload and contender in row.runs
+    ]
+    header = ["Search", "Program", "Time", "CPU time", "Peak memory", "PSMs at q ≤ 0.01", "Truly wrong"]
+    return markdown_table(header, lines)
+
+
 def full_tables(results: Results) -> str:
     """One table a target, with the figures behind each ratio."""
     comparisons = compare(results)
     sections = []
     if rows := results.of_parts("passes").rows:
         sections.append(f"### Passes over X\n\n{passes_table(rows)}")
+    if results.of_parts("rescore").rows:
+        sections.append(f"### Costs and identifications\n\n{searches_table(results)}")
     for target, of_target in comparisons.items():
         sections.append(
             f"### {target.title}\n\n{(sweep_table if target is SWEEP else target_table)(of_target)}"

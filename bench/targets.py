@@ -3,13 +3,25 @@
 import statistics
 from dataclasses import dataclass
 
-from bench.parts import A_TENTH, C_LIBRARY, DEBIAN, MULTICORE, OFFICIAL, RIVALS, TWO_CLASSES, TWO_THREADS
+from bench.parts import (
+    A_TENTH,
+    C_LIBRARY,
+    DEBIAN,
+    MOKAPOT,
+    MULTICORE,
+    OFFICIAL,
+    RIVALS,
+    TWO_CLASSES,
+    TWO_THREADS,
+)
+from bench.rescore_pin import SEARCHES
 from bench.results import OURS, Results, Row, Run
 from bench.shapes import POINTS
 from bench.workloads import WORKLOADS
 
 MAX_OBJECTIVE_RATIO = 1.02
 MAX_ACCURACY_LOSS = 0.005
+LEAST_IDENTIFICATIONS = 0.98  # Of the peer's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +97,8 @@ TARGETS = (
         RIVALS,
         dict.fromkeys(TWO_CLASSES, 2),
     ),
+    Target("`rescore`, against mokapot", "rescore", MOKAPOT, dict.fromkeys(SEARCHES, 10)),
+    Target("`rescore`, with ten times the rows", "rescore", A_TENTH, {"pin-5M": 12}, ceiling=True),
     Target(
         "Time of a pass, with ten times the rows",
         "growth",
@@ -159,6 +173,14 @@ class Comparison:
             if ours.accuracy is not None and theirs.accuracy is not None
         ):
             return f"our accuracy is more than {MAX_ACCURACY_LOSS:.1%} below the peer's"
+        if any(
+            getattr(ours, count) < LEAST_IDENTIFICATIONS * getattr(theirs, count)
+            for count in ("identifications", "right_identifications")
+            for ours in self.our_runs
+            for theirs in self.peer_runs
+            if theirs.identifications is not None
+        ):
+            return f"we have less than {LEAST_IDENTIFICATIONS:.0%} of the peer's identifications"
         if not meet_stopping_rule(self.our_runs):
             return "our model misses the stopping rule"
         if len({run.output_digest for run in self.our_runs + self.peer_runs}) > 1:
