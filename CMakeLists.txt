@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(liblinear_gpu VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LIBLINEAR_GPU_TESTS "Build the tests, if Catch2 is installed" ON)
+option(LIBLINEAR_GPU_MPI "Build mpi-train, if MPI is installed" ON)
 option(LIBLINEAR_GPU_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -42,6 +43,10 @@ add_subdirectory(cuda)
 add_subdirectory(liblinear_gpu)
 if(NOT LIBLINEAR_GPU_SANITIZE)  # Python cannot load a sanitized library
   add_subdirectory(python_compat)
+endif()
+
+if(TARGET lgpu_mpi)
+  add_subdirectory(bench/mpi)
 endif()
 
 # The target `products` builds the folders above, and so leaves out the tests.

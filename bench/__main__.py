@@ -31,7 +31,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     solvers = sorted({solver for part in PARTS.values() for solver in part.solvers})
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=[*PARTS, "python"], default=list(PARTS), help="default: all")
+    add("--parts", nargs="+", choices=[*PARTS, "mpi", "python"], default=list(PARTS), help="default: all")
     add(
         "--workloads",
         nargs="+",

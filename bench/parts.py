@@ -14,6 +14,7 @@ from bench.c_api import DEFAULTS, Library, Options, Problem
 from bench.datasets import Dataset
 from bench.jobs import Bench
 from bench.libsvm_text import write_libsvm
+from bench.mpi_parts import method_experiments, ranks_against_one, ring_with_a_straggler
 from bench.programs import read_into_page_cache, time_program
 from bench.python_fits import Race
 from bench.rescore_pin import SEARCHES
@@ -88,6 +89,10 @@ def predict_file(bench: Bench, solver: int) -> Contenders:
         OURS: partial(bench.run_predict, bench.our_program("predict"), model),
         DEBIAN: partial(bench.run_predict, ["liblinear-predict"], model),
     }
+
+
+def file_to_model_on_ranks(bench: Bench, solver: int) -> Contenders:
+    return ranks_against_one(bench, solver) | {DEBIAN: file_to_model(bench, solver)[DEBIAN]}
 
 
 def sweep_point(bench: Bench, solver: int) -> Contenders:
@@ -204,6 +209,9 @@ PARTS = {
         unsuited=(("rows=1e7", 1),),  # LIBLINEAR would take minutes.
         most_budget_seconds=1,
     ),
+    "mpi-newton": Part(file_to_model_on_ranks, ("news", "psm"), peers_run_once=True),
+    "mpi-straggler": Part(ring_with_a_straggler, ("news",), (0,), most_budget_seconds=4),
+    "mpi-methods": Part(method_experiments, ("news",), (0,), most_budget_seconds=0),
     "passes": Part(passes_and_bandwidth, most_budget_seconds=2),
     "growth": Part(tenfold_rows, ("news", "psm"), most_budget_seconds=2),
     "threads": Part(many_threads, ("clicks",), most_budget_seconds=0),

@@ -44,6 +44,8 @@ BLOCKS = (
     Block("benchmark-cost", ("cost",)),
     Block("benchmark-redrawn", ("redrawn",)),
     Block("benchmark-sweep", ("sweep",), chart=Chart("sweep.svg", "Speed-up along each axis", draw_sweep)),
+    Block("benchmark-mpi", ("mpi-newton",)),
+    Block("benchmark-mpi-methods", ("mpi-straggler", "mpi-methods")),
     Block("benchmark-passes", ("passes",)),
     Block("benchmark-growth", ("growth", "threads")),
 )

@@ -15,7 +15,8 @@ class Run:
     objective: float | None = None
     gradient_ratio: float | None = None  # Gradient norm over LIBLINEAR's stopping threshold.
     output_digest: str | None = None  # Of a file that every contender must write alike.
-    accuracy: float | None = None  # Cross-validated, from 0 to 1.
+    accuracy: float | None = None  # Cross-validated or on test rows, from 0 to 1.
+    figures: dict[str, float] = field(default_factory=dict)  # That only its part's own tables show.
     passes: float | None = None  # Over X. A visit of some rows counts as its share.
     seconds_per_pass: float | None = None
     bytes_per_pass: float | None = None

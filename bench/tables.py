@@ -155,6 +155,8 @@ def searches_table(results: Results) -> str:
 
 def full_tables(results: Results) -> str:
     """One table a target, with the figures behind each ratio."""
+    from bench.mpi_tables import mpi_sections  # It builds on this module.
+
     comparisons = compare(results)
     sections = []
     if rows := results.of_parts("passes").rows:
@@ -167,6 +169,7 @@ def full_tables(results: Results) -> str:
         )
         if target.mean_goal is not None:
             sections.append(means_table(of_target, target.mean_goal))
+    sections += mpi_sections(results)
     if met := [each.met for of_target in comparisons.values() for each in of_target]:
         sections.append(f"{sum(met)} of {len(met)} rows meet their target.")
     return "\n\n".join(sections)

@@ -3,6 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
+from bench.mpi_parts import ONE_RANK, SYNCHRONOUS
 from bench.parts import (
     A_TENTH,
     C_LIBRARY,
@@ -99,6 +100,27 @@ TARGETS = (
     ),
     Target("`rescore`, against mokapot", "rescore", MOKAPOT, dict.fromkeys(SEARCHES, 10)),
     Target("`rescore`, with ten times the rows", "rescore", A_TENTH, {"pin-5M": 12}, ceiling=True),
+    Target("File to model on 2 ranks, against 1 rank", "mpi-newton", ONE_RANK, {"news": 1.6, "psm": 1.6}),
+    Target(
+        "File to model on 2 ranks, against Debian's `liblinear-train`",
+        "mpi-newton",
+        DEBIAN,
+        {"news": 4, "psm": 4},
+    ),
+    Target(
+        "Peak memory of a rank, with 2 ranks",
+        "mpi-newton",
+        ONE_RANK,
+        {"news": 0.65, "psm": 0.65},
+        metric="peak_mib",
+        ceiling=True,
+    ),
+    Target(
+        "Time to the target with a straggler, against the synchronous ring",
+        "mpi-straggler",
+        SYNCHRONOUS,
+        {"news": 2},
+    ),
     Target(
         "Time of a pass, with ten times the rows",
         "growth",
@@ -206,7 +228,7 @@ def by_solver(comparisons: list[Comparison]) -> dict[int, list[Comparison]]:
 def all_rows_count(results: Results) -> bool:
     """A row without a peer can still miss the stopping rule."""
     faults = [each.fault for of_target in compare(results).values() for each in of_target]
-    return not any(faults) and all(meet_stopping_rule(row.runs[OURS]) for row in results.rows)
+    return not any(faults) and all(meet_stopping_rule(row.runs.get(OURS, [])) for row in results.rows)
 
 
 def compare(results: Results) -> dict[Target, list[Comparison]]:

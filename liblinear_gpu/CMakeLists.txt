@@ -13,8 +13,17 @@ target_compile_definitions(lgpu_cli PRIVATE LIBLINEAR_GPU_VERSION="${PROJECT_VER
 target_link_libraries(lgpu_cli PUBLIC lgpu_data_reader lgpu_linear)
 
 find_package(nlohmann_json REQUIRED)
-add_executable(train cli/report.cpp cli/train.cpp cli/train_command.cpp)
-target_link_libraries(train PRIVATE lgpu_cli nlohmann_json::nlohmann_json)
+add_library(lgpu_train_cli STATIC cli/report.cpp cli/train_command.cpp cli/train_run.cpp)
+target_link_libraries(lgpu_train_cli PUBLIC lgpu_cli PRIVATE nlohmann_json::nlohmann_json)
+add_executable(train cli/train.cpp)
+target_link_libraries(train PRIVATE lgpu_train_cli)
+
+if(TARGET lgpu_mpi)
+  add_library(lgpu_mpi_train_cli STATIC cli/mpi_train_command.cpp cli/mpi_train_run.cpp cli/rank_report.cpp)
+  target_link_libraries(lgpu_mpi_train_cli PUBLIC lgpu_train_cli lgpu_distributed lgpu_mpi)
+  add_executable(mpi-train cli/mpi_train.cpp)
+  target_link_libraries(mpi-train PRIVATE lgpu_mpi_train_cli)
+endif()
 
 add_executable(predict cli/predict.cpp)
 target_link_libraries(predict PRIVATE lgpu_cli lgpu_predict)

@@ -81,6 +81,12 @@ endforeach()
 # Only `cmake --install build --component percolator` takes this name.
 install(PROGRAMS $<TARGET_FILE:rescore> TYPE BIN RENAME percolator COMPONENT percolator EXCLUDE_FROM_ALL)
 
+# Packages leave this component out: it works only with the MPI that it was built for.
+if(TARGET mpi-train)
+  set_target_properties(mpi-train PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+  install(TARGETS mpi-train COMPONENT mpi)
+endif()
+
 # The name svm-scale is LIBSVM's, so it is taken only where it is free. Packages leave this component out.
 function(lgpu_install_svm_scale_link folder extension)
   install(CODE "set(link \"\${CMAKE_INSTALL_PREFIX}/${folder}/svm-scale${extension}\")

@@ -1,3 +1,5 @@
+set(LIBLINEAR_GPU_MPI OFF)
+
 # A wheel carries its libraries. The shared libarchive would bring libxml2 and 30 MB of ICU, for formats that are
 # never read; the static one needs only the three decompressors.
 find_library(static_libarchive libarchive.a)

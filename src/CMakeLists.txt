@@ -15,6 +15,7 @@ add_library(lgpu_data STATIC data/census.cpp data/column_map.cpp data/model.cpp 
                              data/row_source.cpp)
 target_link_libraries(lgpu_data PUBLIC lgpu_core)
 
+add_subdirectory(comm)
 add_subdirectory(io)
 include(linear/predict.cmake)
 
@@ -25,9 +26,10 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 add_library(lgpu_backend STATIC backend/device.cpp backend/cpu/basis.cpp backend/cpu/cholesky.cpp
                                 backend/cpu/cpu_executor.cpp backend/cpu/dense_pass.cpp
                                 backend/cpu/explicit_hessian.cpp backend/cpu/kernels.cpp
-                                backend/cpu/sparse_pass.cpp backend/job_part.cpp backend/split_executor.cpp)
+                                backend/cpu/shared_scores.cpp backend/cpu/sparse_pass.cpp
+                                backend/job_part.cpp backend/split_executor.cpp)
 target_include_directories(lgpu_backend SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
-target_link_libraries(lgpu_backend PUBLIC lgpu_data)
+target_link_libraries(lgpu_backend PUBLIC lgpu_comm lgpu_data)
 # Without these, selects and square roots keep loops from being vectorised. Results do not change.
 target_compile_options(lgpu_backend PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
 # Highway's assertions would need its library at run time.
@@ -35,7 +37,7 @@ set_source_files_properties(backend/cpu/kernels.cpp PROPERTIES COMPILE_DEFINITIO
                             "HWY_DISABLED_TARGETS=(${unused_instruction_sets});HWY_IS_DEBUG_BUILD=0")
 
 add_library(lgpu_optim STATIC optim/cpu_workspace.cpp optim/gpu_module.cpp optim/gpu_plan.cpp optim/placement.cpp
-                              optim/tron.cpp optim/trust_region.cpp)
+                              optim/tron.cpp optim/trust_region.cpp optim/whole_job.cpp)
 target_link_libraries(lgpu_optim PUBLIC lgpu_backend ${CMAKE_DL_LIBS})
 
 add_subdirectory(descent)
@@ -45,6 +47,10 @@ add_library(lgpu_linear STATIC linear/classes.cpp linear/descent_method.cpp line
                                linear/objectives.cpp linear/options.cpp linear/task.cpp linear/train.cpp
                                linear/training_log.cpp)
 target_sources(lgpu_linear PRIVATE linear/cross_validation.cpp linear/folds.cpp linear/method.cpp linear/search.cpp
-                                   linear/validator.cpp)
+                                   linear/rank_packing.cpp linear/validator.cpp)
 target_link_libraries(lgpu_linear PRIVATE lgpu_predict)
 target_link_libraries(lgpu_linear PUBLIC lgpu_descent lgpu_optim)
+
+if(TARGET lgpu_mpi)
+  add_subdirectory(distributed)
+endif()

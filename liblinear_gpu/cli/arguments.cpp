@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
+#include <thread>
 #include <utility>
 
 #include "core/threads.h"
@@ -55,6 +57,12 @@ int Option::integer() {
   throw Error(fmt::format("option {} needs an integer, not {}{}", name_, quote(word), spacing_hint(name_)));
 }
 
+int Option::integer_from(int least) {
+  const int value = integer();
+  if (value < least) throw Error(fmt::format("option {} needs at least {}", name_, least));
+  return value;
+}
+
 CommandLine parse_command_line(std::span<char* const> words, std::size_t least_files, std::size_t most_files,
                                FunctionRef<bool(Option&)> take_option) {
   CommandLine line;
@@ -101,7 +109,15 @@ CommandLine parse_command_line(std::span<char* const> words, std::size_t least_f
   line.device = device ? *device : device_from_environment();
   line.gpus.memory = gpu_memory ? *gpu_memory : gpu_memory_from_environment();
   line.reading.threads = resolve_threads(threads);
+  line.threads_given = threads > 0 || std::getenv("OMP_NUM_THREADS") != nullptr;
   return line;
+}
+
+// The launcher may have bound each to its share already.
+void share_cores(CommandLine& line, int processes) {
+  if (line.threads_given) return;
+  const int share = static_cast<int>(std::thread::hardware_concurrency()) / processes;
+  line.reading.threads = std::clamp(share, 1, line.reading.threads);
 }
 
 }  // namespace lgpu::cli

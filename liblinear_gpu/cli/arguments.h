@@ -39,6 +39,7 @@ class Option {
   std::string_view text();
   double number();  // finite
   int integer();
+  int integer_from(int least);
 
  private:
   std::string_view name_;
@@ -52,6 +53,7 @@ struct CommandLine {
   Device device = Device::kAuto;
   GpuOptions gpus;
   ReadOptions reading;  // its thread count is the program's
+  bool threads_given = false;
   std::vector<std::string> files;
 };
 
@@ -71,5 +73,9 @@ inline constexpr std::string_view kDeviceUsage =
 // `take_option` is offered the options that are not common, and says whether it knows them.
 CommandLine parse_command_line(std::span<char* const> words, std::size_t least_files, std::size_t most_files,
                                FunctionRef<bool(Option&)> take_option);
+
+// For several processes on one machine: unless the user has chosen the threads, each takes its share of the
+// cores.
+void share_cores(CommandLine& line, int processes);
 
 }  // namespace lgpu::cli

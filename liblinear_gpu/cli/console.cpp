@@ -51,7 +51,8 @@ void print(std::string_view text) {
 
 void print_to_stderr(std::string_view text) noexcept { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-Console::Console(bool quiet) : quiet_(quiet), shows_progress_(!quiet && terminal_can_redraw()) {}
+Console::Console(bool quiet, bool speaks)
+    : quiet_(quiet), speaks_(speaks), shows_progress_(speaks && !quiet && terminal_can_redraw()) {}
 
 void Console::stop_showing_progress() {
   erase_bar();
@@ -64,12 +65,14 @@ void Console::log(std::string_view text) {
 }
 
 void Console::print_result(std::string_view text) {
+  if (!speaks_) return;
   erase_bar();
   print(text);
   draw_bar();
 }
 
 void Console::print_aside(std::string_view text) {
+  if (!speaks_) return;
   erase_bar();
   print_to_stderr(text);
   draw_bar();

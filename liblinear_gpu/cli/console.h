@@ -16,7 +16,8 @@ void print_to_stderr(std::string_view text) noexcept;
 // The log on stdout; warnings on stderr; and there too, if it is a terminal, a progress bar.
 class Console final : public Observer {
  public:
-  explicit Console(bool quiet);
+  // Unless it `speaks`, it prints nothing at all.
+  explicit Console(bool quiet, bool speaks = true);
   Console(const Console&) = delete;
   ~Console() override { erase_bar(); }
 
@@ -37,6 +38,7 @@ class Console final : public Observer {
   void erase_bar() const noexcept;
 
   bool quiet_;
+  bool speaks_;
   bool shows_progress_;
   std::string stage_;
   std::string bar_;  // what is on the screen

@@ -54,18 +54,12 @@ void occupy_closed_standard_streams() {
   }
 }
 
-}  // namespace
-
-int run_program(int argc, char** argv, std::string_view usage, void (*body)(std::span<char* const> words)) {
-  occupy_closed_standard_streams();
-  handle_signals();
-  // Left to adapt this, malloc keeps each thread's freed buffers, so memory grows with the threads.
-  mallopt(M_MMAP_THRESHOLD, 128 << 10);
+// Prints what the exception in flight has to say, and returns the exit code.
+int explain(std::string_view usage) {
   const auto print_usage = [&] { print(fmt::format("{}{}", usage, kCommonUsage)); };
   try {
     try {
-      body({argv + std::min(argc, 1), argv + argc});
-      return EXIT_SUCCESS;
+      throw;
     } catch (Request request) {
       if (request == Request::kHelp) print_usage();
       if (request == Request::kVersion) print("liblinear-gpu " LIBLINEAR_GPU_VERSION "\n");
@@ -82,6 +76,30 @@ int run_program(int argc, char** argv, std::string_view usage, void (*body)(std:
     std::fprintf(stderr, "ERROR: %s\n", error.what());
   }
   return EXIT_FAILURE;
+}
+
+}  // namespace
+
+int run_program(int argc, char** argv, std::string_view usage, void (*body)(std::span<char* const> words)) {
+  Communicator alone;
+  return run_program(argc, argv, usage, body, alone);
+}
+
+int run_program(int argc, char** argv, std::string_view usage,
+                FunctionRef<void(std::span<char* const> words)> body, Communicator& ranks) {
+  occupy_closed_standard_streams();
+  handle_signals();
+  // Left to adapt this, malloc keeps each thread's freed buffers, so memory grows with the threads.
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
+  try {
+    body({argv + std::min(argc, 1), argv + argc});
+    return EXIT_SUCCESS;
+  } catch (Request) {
+    return ranks.is_root() ? explain(usage) : EXIT_SUCCESS;
+  } catch (const std::exception&) {
+    ranks.fail([&] { explain(usage); });
+    return EXIT_FAILURE;
+  }
 }
 
 void refuse_overwriting(const std::string& input, const std::string& output) {

@@ -6,12 +6,17 @@
 #include <string>
 #include <string_view>
 
+#include "comm/communicator.h"
+#include "core/function_ref.h"
 #include "io/output_file.h"
 
 namespace lgpu::cli {
 
 // Runs `body` on the words after the program's name, and returns the exit code: 0, or 1 after a message.
 int run_program(int argc, char** argv, std::string_view usage, void (*body)(std::span<char* const> words));
+// The same on each of several ranks. If any fails, all end, with one message.
+int run_program(int argc, char** argv, std::string_view usage,
+                FunctionRef<void(std::span<char* const> words)> body, Communicator& ranks);
 
 // An OutputFile whose temporary file is removed even if a signal ends the program.
 class GuardedOutput : public OutputFile {

@@ -41,6 +41,30 @@ void add_selection(Json& json, const Results& results, bool regression) {
   }
 }
 
+Json traffic_fields(const Traffic& traffic) {
+  return {{"bytes", traffic.bytes}, {"messages", traffic.messages}, {"waiting_seconds", traffic.seconds}};
+}
+
+void add_cluster(Json& json, const ClusterResults& cluster) {
+  json["method"] = cluster.method;
+  json["split"] = cluster.split;
+  for (const Milestone& each : cluster.course)
+    json["course"].push_back({{"seconds", each.seconds}, {"objective", each.objective}});
+  for (const RankUse& use : cluster.ranks) {
+    Json rank = {
+        {"rows", use.rows}, {"threads", use.threads}, {"device", use.device}, {"peak_bytes", use.peak_bytes}};
+    Json by_topic = Json::object();
+    Traffic total;
+    for (const auto& [topic, traffic] : use.traffic) {
+      by_topic[topic] = traffic_fields(traffic);
+      total += traffic;
+    }
+    rank.update(traffic_fields(total));
+    rank["traffic"] = by_topic;
+    json["ranks"].push_back(rank);
+  }
+}
+
 }  // namespace
 
 void Report::warn(std::string_view message) {
@@ -81,6 +105,7 @@ std::string Report::json(const TrainOptions& options, const Results& results) co
     json["passes"] = {
         {"count", use_.passes.count}, {"seconds", use_.passes.seconds}, {"bytes", use_.passes.bytes}};
   }
+  if (results.cluster) add_cluster(json, *results.cluster);
   json["warnings"] = warnings_;
   // Warnings can quote file names, which need not be UTF-8.
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';

@@ -2,17 +2,35 @@
 
 #include <chrono>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "comm/communicator.h"
+#include "distributed/options.h"
 #include "linear/relay.h"
 #include "linear/selection.h"
 #include "linear/train.h"
 
 namespace lgpu::cli {
+
+// What one of several ranks has used.
+struct RankUse {
+  std::size_t rows = 0;  // that it read
+  int threads = 0;
+  std::string device;
+  std::size_t peak_bytes = 0;
+  std::map<std::string, Traffic> traffic = {};
+};
+
+struct ClusterResults {
+  std::string_view method, split;
+  std::vector<Milestone> course;
+  std::vector<RankUse> ranks;
+};
 
 // What a run of `train` found.
 struct Results {
@@ -22,6 +40,7 @@ struct Results {
   std::optional<CrossValidation> validation;
   std::optional<Search> search;
   std::optional<TrainedModel> model;
+  std::optional<ClusterResults> cluster;
 };
 
 // What `train --report` writes. It hears the engine on the way to another observer.
@@ -32,6 +51,9 @@ class Report final : public Relay {
   void warn(std::string_view message) override;
   void warn_about_option(std::string_view message) override { warn(message); }
   void used(const DeviceUse& use) override { add_use(use_, use); }
+
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  const DeviceUse& use() const { return use_; }
 
   // Charges the time since the last call, or since construction, to `phase`.
   void end_phase(const std::string& phase);

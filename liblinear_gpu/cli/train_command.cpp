@@ -61,19 +61,13 @@ ClassWeight class_weight(Option& option) {
   return {*label, option.number()};
 }
 
-int integer_from(int least, Option& option) {
-  const int value = option.integer();
-  if (value < least) throw Error(fmt::format("option {} needs at least {}", option.name(), least));
-  return value;
-}
-
 bool take_long_option(Option& option, TrainCommand& command) {
   if (option.name() == "--refit") {
     command.refit = true;
   } else if (option.name() == "--seed") {
-    command.options.seed = static_cast<std::uint32_t>(integer_from(0, option));
+    command.options.seed = static_cast<std::uint32_t>(option.integer_from(0));
   } else if (option.name() == "--max-iter") {
-    command.options.max_iterations = integer_from(1, option);
+    command.options.max_iterations = option.integer_from(1);
   } else if (option.name() == "--report") {
     command.report_path = option.text();
   } else {
@@ -141,10 +135,14 @@ void prepare_search(TrainCommand& command, const Given& given) {
 }  // namespace
 
 TrainCommand parse_train_command(std::span<char* const> words) {
+  return parse_train_command(words, [](Option&) { return false; });
+}
+
+TrainCommand parse_train_command(std::span<char* const> words, FunctionRef<bool(Option&)> take_more) {
   TrainCommand command;
   Given given;
-  command.line =
-      parse_command_line(words, 1, 2, [&](Option& option) { return take_option(option, command, given); });
+  command.line = parse_command_line(
+      words, 1, 2, [&](Option& option) { return take_option(option, command, given) || take_more(option); });
 
   TrainOptions& options = command.options;
   options.solver = given.solver.value_or(options.solver);

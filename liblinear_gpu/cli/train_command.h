@@ -26,5 +26,7 @@ struct TrainCommand {
 
 // Throws Error or UsageError on one that makes no sense.
 TrainCommand parse_train_command(std::span<char* const> words);
+// For a program that has further options.
+TrainCommand parse_train_command(std::span<char* const> words, FunctionRef<bool(Option&)> take_more);
 
 }  // namespace lgpu::cli

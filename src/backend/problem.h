@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "backend/rank_part.h"
 #include "core/portable.h"
 #include "data/dataset.h"
 
@@ -103,9 +104,12 @@ struct Job {
   double row_share = 1;         // if `data` is a sample of the rows that the problems have: its share of them
   PassTally* passes = nullptr;  // if not null, the CPU adds its passes to it
   bool solved_closely = false;  // to many digits, and from a warm start
+  RankPart part = {};
 
   // Whether a Hessian of these rows would resemble that of all.
-  bool has_rows_for_hessian() const { return row_share == 1 || data->rows >= 8 * data->columns(); }
+  bool has_rows_for_hessian() const {
+    return !part.is_cut(Partition::kFeatures) && (row_share == 1 || data->rows >= 8 * data->columns());
+  }
 
   // A batch's vectors of one weight a column lie one after another, this far apart, padded with zeros.
   std::size_t vector_stride() const { return round_up(data->columns() + 1, 2 * Dataset::kStrideUnit); }

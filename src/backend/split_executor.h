@@ -60,9 +60,9 @@ class SplitExecutor {
   bool factors() const { return local_.factors() || remotes_.front()->factors(); }
   void solve(ProblemState* states, const T* in, T* out);
 
-  template <class Step, class Vectors>
-  void sweep(ProblemState* states, const Vectors& vectors) {
-    local_.template sweep<Step>(states, vectors);
+  template <class Step, class... Arguments>
+  void sweep(ProblemState* states, const Arguments&... arguments) {
+    local_.template sweep<Step>(states, arguments...);
   }
   template <class Step>
   void update(ProblemState* states) {

@@ -40,7 +40,7 @@ ColumnsByWidth merge_tallies(std::vector<Buffer<Count>>& tallies, Range columns)
   return found;
 }
 
-// A counting sort of the columns, in parts.
+// A counting sort of the columns, in parts. Without `rows` it folds none.
 ColumnMap order_columns(std::vector<Buffer<Count>>& tallies, std::size_t rows, int threads) {
   ColumnMap map;
   map.source_columns = tallies[0].size();
@@ -84,7 +84,8 @@ ColumnMap order_columns(std::vector<Buffer<Count>>& tallies, std::size_t rows, i
 
 }  // namespace
 
-Census take_census(const RowSource& source, double expected_entries, int threads) {
+Census take_census(const RowSource& source, double expected_entries, const PackOptions& options) {
+  const int threads = options.threads;
   // Each part has its own tally, so there are only as many as take less memory than the data.
   const int affordable =
       threads_for(static_cast<std::size_t>(expected_entries), source.columns() + 1, threads);
@@ -98,7 +99,13 @@ Census take_census(const RowSource& source, double expected_entries, int threads
     entries[part] = count_rows(source, rows, tallies[part].data(), census.row_lengths.data() + rows.first);
   });
   for (const std::size_t part : entries) census.entries += part;
-  census.map = order_columns(tallies, source.rows(), threads);
+  if (options.add_other_counts) {
+    merge_tallies(tallies, {0, source.columns()});
+    tallies.resize(1);
+    options.add_other_counts(tallies[0]);
+  }
+  // A folded column belongs to a row, so it cannot be shared with the holders of other rows.
+  census.map = order_columns(tallies, options.add_other_counts ? 0 : source.rows(), threads);
   return census;
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/buffer.h"
 #include "data/column_map.h"
+#include "data/pack.h"
 #include "data/row_source.h"
 
 namespace lgpu {
@@ -19,6 +20,6 @@ struct Census {
   ColumnMap map;  // frequent columns first
 };
 
-Census take_census(const RowSource& source, double expected_entries, int threads);
+Census take_census(const RowSource& source, double expected_entries, const PackOptions& options);
 
 }  // namespace lgpu

@@ -2,7 +2,10 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "data/dataset.h"
@@ -26,6 +29,8 @@ struct PackOptions {
   int threads = 1;
   // Shards hold about this many entries: enough to outweigh their overhead, few enough to balance threads.
   std::size_t shard_entries = std::size_t{1} << 21;
+  // If the rows are only some of X's: adds the others' entries to those counted in each column.
+  std::function<void(std::span<std::uint16_t>)> add_other_counts = {};
 };
 
 // A dataset whose shards are packed when they are first asked for, so that a GPU can take some while others

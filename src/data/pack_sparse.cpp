@@ -260,7 +260,7 @@ class SparsePacking final : public Packing {
 }  // namespace
 
 std::unique_ptr<Packing> begin_sparse(RowSource& source, const Survey& survey, const PackOptions& options) {
-  Census census = take_census(source, survey.entries, options.threads);
+  Census census = take_census(source, survey.entries, options);
   Dataset data;
   data.precision = options.precision;
   data.rows = source.rows();

@@ -230,7 +230,7 @@ class SparseRows final : public RowMatrix {
 
 std::unique_ptr<RowMatrix> pack_sparse_rows(RowSource& source, const Survey& survey, Precision precision,
                                             int threads) {
-  Census census = take_census(source, survey.entries, threads);
+  Census census = take_census(source, survey.entries, {.threads = threads});
   if (precision == Precision::kDouble) {
     return std::make_unique<SparseRows<double, std::uint32_t>>(source, std::move(census), threads);
   }

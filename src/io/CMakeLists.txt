@@ -7,6 +7,6 @@ add_library(lgpu_io STATIC input_file.cpp line_chunks.cpp messages.cpp model_rea
 target_link_libraries(lgpu_io PUBLIC lgpu_data PRIVATE FastFloat::fast_float)
 
 # Apart from the rest, so that liblinear.so, which reads no data files, needs no decompressors.
-add_library(lgpu_data_reader STATIC data_file.cpp data_reader.cpp decompress.cpp row_parser.cpp
-                                    row_weights.cpp)
+add_library(lgpu_data_reader STATIC data_file.cpp data_reader.cpp decompress.cpp file_part.cpp
+                                    row_parser.cpp row_weights.cpp)
 target_link_libraries(lgpu_data_reader PUBLIC lgpu_io PRIVATE LibArchive::LibArchive ZLIB::ZLIB)

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "core/buffer.h"
-#include "io/decompress.h"
 #include "io/messages.h"
 #include "io/pipeline.h"
 
@@ -17,13 +16,16 @@ void read_data(InputFile& file, const ReadOptions& options, Observer& observer, 
     ParsedRows rows;
   };
   std::vector<Job> jobs(pipeline_slots(options.threads));
-  LineChunker chunker(decompressed(file), file.path(), options.chunk_bytes);
+  PartReader part(file, options.part);
+  LineChunker chunker([&](std::span<char> into) { return part.read(into); }, file.path(),
+                      options.chunk_bytes);
 
   std::size_t lines = 0;  // in the finished chunks
   std::size_t tails = 0;
   std::string first_tail;
-  const auto located = [&](const Remark& remark) {
-    return fmt::format("{}:{}:{}: {}", file.path(), lines + remark.line, remark.column, remark.text);
+  const auto line_of = [&](const Remark& remark) { return part.lines_before() + lines + remark.line; };
+  const auto located = [&](const Remark& remark, std::size_t line) {
+    return fmt::format("{}:{}:{}: {}", file.path(), line, remark.column, remark.text);
   };
 
   const auto start = [&](std::size_t slot) { return chunker.next(jobs[slot].chunk); };
@@ -35,10 +37,10 @@ void read_data(InputFile& file, const ReadOptions& options, Observer& observer, 
   const auto finish = [&](std::size_t slot) {
     const ParsedRows& rows = jobs[slot].rows;
     if (rows.refusal) {
-      throw FileError(fmt::format("Wrong input format at line {}\n{}", lines + rows.refusal->line,
-                                  located(*rows.refusal)));
+      const std::size_t line = line_of(*rows.refusal);
+      throw FileError(fmt::format("Wrong input format at line {}\n{}", line, located(*rows.refusal, line)));
     }
-    if (tails == 0 && rows.first_tail) first_tail = located(*rows.first_tail);
+    if (tails == 0 && rows.first_tail) first_tail = located(*rows.first_tail, line_of(*rows.first_tail));
     tails += rows.tails;
     lines += rows.lines;
     stages.finish(rows, slot);

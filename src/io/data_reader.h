@@ -4,6 +4,7 @@
 
 #include "core/function_ref.h"
 #include "core/observer.h"
+#include "io/file_part.h"
 #include "io/input_file.h"
 #include "io/line_chunks.h"
 #include "io/row_parser.h"
@@ -15,6 +16,7 @@ struct ReadOptions {
   int threads = 1;
   std::size_t chunk_bytes = kChunkBytes;
   bool any_order = false;  // a line's indices may fall or repeat; such rows break RowBlock's rules
+  FilePart part = {};
 };
 
 // What to do with each block of rows. `slot` is below pipeline_slots(threads) and belongs to the block until

@@ -18,6 +18,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::size_t kPackedBytes = std::size_t{64} << 10;
+constexpr std::size_t kLongestMagic = 5;
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
 // bzip2, xz, zstd, and zstd as pzstd writes it.
 constexpr std::array kArchiveMagics{"BZh"sv, "\xfd\x37zXZ"sv, "\x28\xb5\x2f\xfd"sv, "\x50\x2a\x4d\x18"sv};
@@ -120,15 +121,16 @@ ReadBytes read_through(InputFile& file) {
 
 }  // namespace
 
-ReadBytes decompressed(InputFile& file) {
-  constexpr std::size_t kLongestMagic = 5;
+bool is_compressed(InputFile& file) {
   const std::string_view head = file.peek(kLongestMagic);
   const auto starts_with = [&](std::string_view magic) { return head.starts_with(magic); };
-  if (starts_with(kGzipMagic)) return read_through<GzipReader>(file);
-  if (std::any_of(kArchiveMagics.begin(), kArchiveMagics.end(), starts_with)) {
-    return read_through<ArchiveReader>(file);
-  }
-  return file.reader();
+  return starts_with(kGzipMagic) || std::any_of(kArchiveMagics.begin(), kArchiveMagics.end(), starts_with);
+}
+
+ReadBytes decompressed(InputFile& file) {
+  if (!is_compressed(file)) return file.reader();
+  const bool is_gzip = file.peek(kLongestMagic).starts_with(kGzipMagic);
+  return is_gzip ? read_through<GzipReader>(file) : read_through<ArchiveReader>(file);
 }
 
 }  // namespace lgpu

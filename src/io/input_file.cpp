@@ -33,16 +33,19 @@ std::size_t InputFile::read(std::span<char> into) {
 }
 
 std::string_view InputFile::peek(std::size_t count) {
-  peeked_.resize(count);
-  peeked_.resize(read_descriptor(peeked_));
-  return peeked_;
+  if (const std::size_t known = peeked_.size(); known < count) {
+    peeked_.resize(count);
+    peeked_.resize(known + read_descriptor(std::span(peeked_).subspan(known)));
+  }
+  return std::string_view(peeked_).substr(0, count);
 }
 
-void InputFile::rewind() {
-  if (lseek(descriptor_.get(), 0, SEEK_SET) != 0) throw_errno("can't read file " + path_ + " again");
+void InputFile::rewind(std::size_t offset) {
+  if (lseek(descriptor_.get(), static_cast<off_t>(offset), SEEK_SET) < 0)
+    throw_errno("can't read file " + path_ + " again");
   peeked_.clear();
   ended_ = false;
-  offset_ = 0;
+  offset_ = offset;
 }
 
 bool InputFile::changed_since_opened() const {

@@ -36,7 +36,7 @@ class InputFile {
   // The first `count` bytes, if there are as many, which read() will still give. Call it before read().
   std::string_view peek(std::size_t count);
 
-  void rewind();
+  void rewind(std::size_t offset = 0);
   bool changed_since_opened() const;
 
  private:

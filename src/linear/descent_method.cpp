@@ -12,6 +12,7 @@
 #include "descent/dual.h"
 #include "descent/l1.h"
 #include "descent/one_class.h"
+#include "linear/cluster.h"
 #include "linear/method.h"
 #include "linear/newton_method.h"
 #include "linear/objectives.h"
@@ -320,6 +321,7 @@ bool descent_beats_newton(const Shape& shape) {
 
 std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions& options,
                                       Observer& observer) {
+  if (options.cluster != nullptr) return options.cluster->make_method(set, options, observer);
   const Solver solver = options.solver;
   const bool wants_gpu = options.device == Device::kGpu || options.device == Device::kMix;
   if (is_primal_l2(solver) || (is_dual(solver) && wants_gpu))

@@ -5,11 +5,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "backend/rank_part.h"
 #include "core/observer.h"
 #include "data/row_source.h"
 #include "linear/options.h"
@@ -27,6 +29,9 @@ struct TrainingSet {
   std::span<const std::int32_t> folds = {};  // each row's, from 0; empty without cross-validation
   PackedCopies* kept = nullptr;              // if not null, packings of `rows` outlive the training in it
   std::size_t calls = 1;  // of Method::solve() to expect, for judging what is worth setting up
+  RankPart part = {};
+  // If set, it is called as training goes. Its `update` writes the subproblems' weights so far.
+  std::function<void(FunctionRef<void()> update)> checkpoint = {};
 };
 
 // One objective of TrainOptions::solver, over the rows that have a weight and are not held out. These fields

@@ -4,8 +4,10 @@
 #include <limits>
 #include <optional>
 
+#include "comm/communicator.h"
 #include "data/pack.h"
 #include "linear/objectives.h"
+#include "linear/rank_packing.h"
 #include "linear/training_log.h"
 #include "optim/placement.h"
 
@@ -41,6 +43,7 @@ class NewtonMethod final : public Method {
     if (!set.row_weights.empty()) {
       largest_row_weight_ = *std::max_element(set.row_weights.begin(), set.row_weights.end());
     }
+    if (ranks_ != nullptr) largest_row_weight_ = ranks_->most_of(largest_row_weight_);
   }
 
   std::vector<Convergence> solve(std::span<const Subproblem> subproblems) override {
@@ -84,10 +87,13 @@ class NewtonMethod final : public Method {
     set_.rows.restore();
     const Survey expected = survey(set_.rows);
     const int threads = threads_for_data(set_.rows.rows(), expected.entries, options_.threads);
-    const bool single = !too_coarse_ && expected.entries >= kLeastSingleEntries &&
-                        suits_single_precision(expected.sum_of_squares, queue);
+    const Survey of_all = survey_of_all(expected, set_.part);
+    const bool single = !too_coarse_ && of_all.entries >= kLeastSingleEntries &&
+                        suits_single_precision(of_all.sum_of_squares, queue);
     const Precision precision = single ? Precision::kSingle : Precision::kDouble;
-    if (set_.kept != nullptr) {
+    if (ranks_ != nullptr) {
+      kept_ = std::make_shared<Dataset>(pack_part(set_.rows, expected, {precision, threads}, set_.part));
+    } else if (set_.kept != nullptr) {
       kept_ = set_.kept->find_or_make<Dataset>(static_cast<int>(precision),
                                                {options_.bias, static_cast<double>(threads)},
                                                [&] { return pack(set_.rows, expected, precision, threads); });
@@ -99,7 +105,12 @@ class NewtonMethod final : public Method {
             .threads = threads,
             .row_weights = set_.row_weights,
             .folds = set_.folds,
-            .packing = packing_.get()};
+            .packing = packing_.get(),
+            .part = set_.part};
+    if (set_.part.is_cut(Partition::kRows)) {
+      const auto rows = static_cast<double>(set_.rows.rows());
+      job_.row_share = rows / ranks_->sum_of(rows);
+    }
     if (!options_.regularize_bias) {
       job_.free_column = static_cast<std::uint32_t>(job_.data->map.packed_column(set_.rows.columns() - 1));
     }
@@ -114,7 +125,8 @@ class NewtonMethod final : public Method {
 
   // Returns false if the data's precision is too coarse to finish.
   bool solve_remaining(Queue& queue) {
-    const std::size_t width = batch_width(*job_.data, queue.remaining());
+    std::size_t width = batch_width(*job_.data, queue.remaining());
+    if (ranks_ != nullptr) width = ranks_->least_of(width);
     if (!placement_ || width > job_.width) {
       job_.width = width;
       placement_.emplace(job_, queue.remaining() * set_.calls, options_.device, options_.gpus, observer_);
@@ -135,6 +147,7 @@ class NewtonMethod final : public Method {
       if (now.iterations == 0 && first + slot >= queue.begun)
         queue.first_gradient_norms[first + slot] = now.gradient_norm;
       queue.log.moved(slot, now);
+      if (set_.checkpoint && now.iterations > 0) set_.checkpoint([&] { write_weights_so_far(queue, count); });
     };
     Batch batch{
         .entries = {entries.begin(), entries.end()}, .exact_zeros = options_.exact_zeros, .on_move = on_move};
@@ -174,6 +187,22 @@ class NewtonMethod final : public Method {
     return true;
   }
 
+  // Of the `count` subproblems in the running batch, and of the later ones, which are still at their start.
+  void write_weights_so_far(const Queue& queue, std::size_t count) {
+    const ColumnMap& map = job_.data->map;
+    Buffer<double> packed(weights_.size());
+    placement_->read_weights(packed);
+    const std::size_t first = queue.solved.size();
+    for (std::size_t number = first; number < queue.subproblems.size(); ++number) {
+      const Subproblem& subproblem = queue.subproblems[number];
+      const bool waits = number >= first + count;
+      if (waits && (number < queue.begun || subproblem.initial == nullptr)) continue;
+      if (waits) map.pack_weights(subproblem.initial, subproblem.stride, packed.data());
+      map.unpack_weights(packed.data() + (waits ? 0 : number - first) * map.packed_columns,
+                         subproblem.weights, subproblem.stride, job_.threads);
+    }
+  }
+
   // The times are those since the observer last heard, so that it can add them up.
   void tell_use() {
     DeviceUse use = placement_->use();
@@ -187,6 +216,7 @@ class NewtonMethod final : public Method {
   }
 
   TrainingSet set_;
+  Communicator* ranks_ = set_.part.ranks;
   const TrainOptions& options_;
   Observer& observer_;
   double largest_row_weight_ = 1;

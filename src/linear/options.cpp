@@ -29,7 +29,7 @@ const char* liblinear_refusal(const TrainOptions& o) {
   }
   if (solver_name(o.solver).empty()) return "unknown solver type";
   const bool warm = o.initial_weights != nullptr || o.initial_model;
-  if (warm && !is_primal_l2(o.solver)) {
+  if (warm && !starts_warm(o)) {
     return "Initial-solution specification supported only for solvers L2R_LR, L2R_L2LOSS_SVC, and "
            "L2R_L2LOSS_SVR";
   }
@@ -44,6 +44,10 @@ const char* liblinear_refusal(const TrainOptions& o) {
 double default_tolerance(Solver solver) {
   if (solver == kSquaredRegression) return 0.0001;
   return is_one_of(solver, {kLogistic, kSquaredHinge, kL1SquaredHinge, kL1Logistic, kOneClass}) ? 0.01 : 0.1;
+}
+
+bool starts_warm(const TrainOptions& o) {
+  return is_primal_l2(o.solver) || (is_dual(o.solver) && o.cluster != nullptr);
 }
 
 const char* check_options(const TrainOptions& o) {

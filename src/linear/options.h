@@ -1,14 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "backend/device.h"
+#include "core/function_ref.h"
 #include "data/model.h"
 
 namespace lgpu {
+
+class Cluster;
 
 struct ClassWeight {
   int label = 0;
@@ -32,10 +36,16 @@ struct TrainOptions {
   int max_iterations = 0;  // for each subproblem; 0: the method's own limit
   Device device = Device::kAuto;
   GpuOptions gpus;
-  int threads = 0;  // 0: every core that the process may use
+  int threads = 0;             // 0: every core that the process may use
+  Cluster* cluster = nullptr;  // if not null, other ranks hold some of the rows
+  // If set, train() offers it the model as training goes. The weights are valid once it has called `update`.
+  std::function<void(const ModelView& model, FunctionRef<void()> update)> checkpoint;
 };
 
 double default_tolerance(Solver solver);
+
+// Whether training can start from given weights.
+bool starts_warm(const TrainOptions& options);
 
 // Why training with these options is refused, or nullptr. LIBLINEAR's own reasons come first, in its words.
 const char* check_options(const TrainOptions& options);

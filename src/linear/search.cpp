@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/error.h"
+#include "linear/cluster.h"
 #include "linear/objectives.h"
 #include "linear/selection.h"
 #include "linear/validator.h"
@@ -115,7 +116,8 @@ class Searcher {
       }
       longest[part] = most;
     });
-    return *std::max_element(longest.begin(), longest.end());
+    const double own = *std::max_element(longest.begin(), longest.end());
+    return options_.cluster != nullptr ? options_.cluster->most_of(own) : own;
   }
 
   // Steps of a twentieth of the largest target, down to 0.

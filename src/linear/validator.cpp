@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "data/pack.h"
+#include "linear/cluster.h"
 #include "linear/predict.h"
 
 namespace lgpu {
@@ -111,6 +112,7 @@ void Validator::predict(std::span<const Fit> fits, std::span<double> predictions
       predictions[first_row + i] = predict_entries(models[place], for_each_entry, decision_values.data());
     }
   });
+  if (options_.cluster != nullptr) options_.cluster->share(predictions);
 }
 
 Score Validator::score(std::span<const double> predictions) const {

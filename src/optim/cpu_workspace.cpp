@@ -5,9 +5,9 @@
 #include <cmath>
 #include <vector>
 
-#include "backend/cpu/add_up.h"
 #include "backend/cpu/basis.h"
 #include "backend/cpu/cpu_executor.h"
+#include "optim/make_workspace.h"
 #include "optim/workspace_on.h"
 
 namespace lgpu {
@@ -88,9 +88,10 @@ struct RepeatAccepted : steps::Slot<T> {
 // The basis borrows the vectors of the trial point and of CG. Its places are used in turn: a step puts its
 // new direction in the oldest one, and then the combination that it took. The first step stays for good: it
 // is about the direction of w, along which nearly separable data lets the objective fall for long.
-template <class T>
-class CpuWorkspace final : public WorkspaceOn<CpuExecutor<T>> {
-  using Base = WorkspaceOn<CpuExecutor<T>>;
+template <Executor E>
+class CpuWorkspace final : public WorkspaceOn<E> {
+  using T = typename E::Real;
+  using Base = WorkspaceOn<E>;
   using Base::executor_;
   using Base::states_;
   using Base::v_;
@@ -150,23 +151,26 @@ class CpuWorkspace final : public WorkspaceOn<CpuExecutor<T>> {
   void measure_columns() {
     const std::array<std::uint32_t, 3> others = {places_[newest_], number_of(v_.w), number_of(v_.g)};
     const auto measure = [&](std::size_t slot, Range columns) {
-      return cpu::inner_products(cpu::kernels<T>(), vectors(slot, others), basis(slot), columns);
+      Products found = cpu::inner_products(cpu::kernels<T>(), vectors(slot, others), basis(slot), columns);
+      if (job_.free_column < columns.first || job_.free_column >= columns.last) return found;
+      const auto in_free_column = [&](const T* vector) -> double {
+        return vector[slot * v_.stride + job_.free_column];
+      };
+      for (std::size_t a = 0; a < count_; ++a) {
+        found.of[0][a] -= in_free_column(vector_at(a)) * in_free_column(vector_at(newest_));
+        found.of[1][a] -= in_free_column(vector_at(a)) * in_free_column(v_.w);
+      }
+      return found;
     };
     const auto keep = [&](std::size_t slot, const Products& found) {
-      const auto in_free_column = [&](const T* vector) -> double {
-        return job_.free_column == Job::kNoColumn ? 0 : vector[slot * v_.stride + job_.free_column];
-      };
       SubspaceModel& model = models_[slot];
       if (count_ == 1) model = {};
-      for (std::size_t a = 0; a < count_; ++a) {
-        const double free = in_free_column(vector_at(a));
-        model.penalty.of[a][newest_] = model.penalty.of[newest_][a] =
-            found.of[0][a] - free * in_free_column(vector_at(newest_));
-        model.weights[a] = found.of[1][a] - free * in_free_column(v_.w);
-      }
+      for (std::size_t a = 0; a < count_; ++a)
+        model.penalty.of[a][newest_] = model.penalty.of[newest_][a] = found.of[0][a];
+      model.weights = found.of[1];
       model.slopes = found.of[2];
     };
-    cpu::add_up(job_.threads, executor_.slots_in(states_, kSolving), job_.data->columns(), measure, keep);
+    executor_.add_up_columns(states_, kSolving, measure, keep);
   }
 
   // Starts the line along the model's minimum, which then counts as the newest direction.
@@ -220,9 +224,9 @@ class CpuWorkspace final : public WorkspaceOn<CpuExecutor<T>> {
       }
       return sums;
     };
-    cpu::add_up(
-        job_.threads, executor_.slots_in(states_, kAccepting), job_.data->columns(), move_columns,
-        [&](std::size_t slot, const Sums& sums) { steps::FinishTrial<T>::finish(states_[slot], sums); });
+    executor_.add_up_columns(states_, kAccepting, move_columns, [&](std::size_t slot, const Sums& sums) {
+      steps::FinishTrial<T>::finish(states_[slot], sums);
+    });
   }
 
   Job job_;
@@ -235,8 +239,7 @@ class CpuWorkspace final : public WorkspaceOn<CpuExecutor<T>> {
 }  // namespace
 
 std::unique_ptr<Workspace> make_cpu_workspace(const Job& job) {
-  if (job.data->precision == Precision::kSingle) return std::make_unique<CpuWorkspace<float>>(job);
-  return std::make_unique<CpuWorkspace<double>>(job);
+  return make_workspace<CpuWorkspace, CpuExecutor>(job);
 }
 
 }  // namespace lgpu

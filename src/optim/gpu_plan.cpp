@@ -72,7 +72,8 @@ GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& optio
   }
   const auto estimate = static_cast<double>(cuda.needed_bytes(job, grants.front()));
   plan.whole_bytes = static_cast<std::size_t>(estimate / fill) + options.library_bytes;
-  if (grants.size() == 1 && fits(cuda, job, grants.front())) {
+  // Ranks add up their vectors on the host.
+  if (grants.size() == 1 && job.part.ranks == nullptr && fits(cuda, job, grants.front())) {
     plan.grants = grants;
     plan.gpu_share = 1;
     return plan;

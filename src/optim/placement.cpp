@@ -10,16 +10,12 @@
 #include "optim/cpu_workspace.h"
 #include "optim/gpu_module.h"
 #include "optim/gpu_plan.h"
+#include "optim/make_workspace.h"
+#include "optim/whole_job.h"
 #include "optim/workspace_on.h"
 
 namespace lgpu {
 namespace {
-
-std::unique_ptr<Workspace> make_split_workspace(const Job& job, const Split& split, MakeRemote make_remote) {
-  if (job.data->precision == Precision::kSingle)
-    return std::make_unique<WorkspaceOn<SplitExecutor<float>>>(job, split, make_remote);
-  return std::make_unique<WorkspaceOn<SplitExecutor<double>>>(job, split, make_remote);
-}
 
 std::string describe_size(std::size_t bytes) {
   constexpr std::size_t kMebi = 1 << 20;
@@ -43,8 +39,11 @@ Placement::Placement(const Job& job, std::size_t problems, Device device, GpuOpt
     : job_(job), problems_(problems), device_(device), gpus_(std::move(gpus)), observer_(observer) {
   job_.passes = &use_.passes;
   if (!wants_gpu_for(1)) device_ = Device::kCpu;
+  if (job.part.ranks != nullptr) whole_ = std::make_unique<WholeJob>(job);
   place();
 }
+
+Placement::~Placement() = default;
 
 std::vector<Standing> Placement::solve(const Batch& batch, std::span<double> weights, bool warm) {
   for (;; place()) {
@@ -59,15 +58,16 @@ std::vector<Standing> Placement::solve(const Batch& batch, std::span<double> wei
     };
     try {
       std::vector<Standing> standings =
-          run_tron(job_, *workspace_, watched, warm ? weights : std::span<double>());
+          run_tron(whole_ ? whole_->job() : job_, *workspace_, watched, warm ? weights : std::span<double>());
       workspace_->read_weights(weights);
       use_.solve_seconds += stopwatch.lap();
       for (const std::size_t bytes : taken_) use_.peak_gpu_bytes = std::max(use_.peak_gpu_bytes, bytes);
       return standings;
     } catch (const OverGrant& failure) {
+      if (whole_) throw;  // the other ranks cannot start again
       if (!plan_for_less()) give_up_gpus(failure);
     } catch (const DeviceError& failure) {
-      if (use_.gpus == 0) throw;
+      if (use_.gpus == 0 || whole_) throw;
       give_up_gpus(failure);
     }
     warm |= started && rescue_weights(weights);
@@ -137,8 +137,9 @@ void Placement::follow(const GpuModule& cuda, GpuPlan plan) {
     plan.grants[number].may_factor = may_factor;
     return cuda.make_remote(part, plan.grants[number]);
   };
-  workspace_ = plan.is_resident() ? cuda.make_workspace(job_, plan.grants.front())
-                                  : make_split_workspace(job_, plan.split, make_remote);
+  workspace_ = plan.is_resident()
+                   ? cuda.make_workspace(job_, plan.grants.front())
+                   : make_workspace<WorkspaceOn, SplitExecutor>(job_, plan.split, MakeRemote(make_remote));
   use_.device = plan.split.local.empty() ? "gpu" : "mix";
   use_.gpus = static_cast<int>(plan.grants.size());
   use_.gpu_share = plan.gpu_share;

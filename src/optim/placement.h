@@ -16,17 +16,23 @@ namespace lgpu {
 
 struct GpuModule;
 struct GpuPlan;
+class WholeJob;
 
 // Decides where a job's shards go, and keeps them there from batch to batch. With Device::kGpu or kMix, any
-// failure of a GPU is a DeviceError. With Device::kAuto it is a warning, and the job goes on on the CPU.
+// failure of a GPU is a DeviceError. With Device::kAuto it is a warning, and the job goes on on the CPU,
+// unless it has begun together with other ranks.
 class Placement {
  public:
   // `problems` is how many there will be in all batches together.
   Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer);
   Placement(Placement&&) = delete;  // the job points into it
+  ~Placement();
 
   // Solves a batch into `weights`: Job::width vectors of the dataset's columns. If `warm`, starts from them.
   std::vector<Standing> solve(const Batch& batch, std::span<double> weights, bool warm);
+
+  // For Batch::on_move: the weights so far.
+  void read_weights(std::span<double> weights) { workspace_->read_weights(weights); }
 
   const DeviceUse& use() const { return use_; }
 
@@ -42,6 +48,7 @@ class Placement {
   void give_up_gpus(const DeviceError& failure);
 
   Job job_;
+  std::unique_ptr<WholeJob> whole_;  // if the job is one rank's part
   std::size_t problems_;
   Device device_;  // kCpu once the GPUs are given up
   GpuOptions gpus_;

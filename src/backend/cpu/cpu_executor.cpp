@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "backend/cpu/add_up.h"
+#include "backend/cpu/shared_scores.h"
 #include "core/observer.h"
 #include "core/stopwatch.h"
 #include "data/pack.h"
@@ -36,6 +36,7 @@ CpuExecutor<T>::CpuExecutor(const Job& job, const cpu::Kernels<T>& kernels)
       preconditioners_(job.width),
       loss_sums_(job.threads * (job.width + kSumsGap)) {
   if (const std::size_t rows = cpu::hessian_rows(job); rows > 0) hessian_.emplace(job, kernels, rows);
+  if (job.part.is_cut(Partition::kFeatures)) runner_ = cpu::share_scores(job, std::move(runner_));
   factors_ = hessian_.has_value();
 }
 

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "backend/cpu/add_up.h"
 #include "backend/cpu/basis.h"
 #include "backend/cpu/explicit_hessian.h"
 #include "backend/cpu/kernels.h"
@@ -77,15 +78,27 @@ class CpuExecutor {
     return selected_;
   }
 
+  // cpu::add_up() over the columns, for the problems in this phase.
+  template <class Part, class Finish>
+  void add_up_columns(const ProblemState* states, Phase phase, const Part& part, const Finish& finish) {
+    cpu::add_up(job_.threads, slots_in(states, phase), job_.data->columns(), part, finish);
+  }
+
   template <class Step, class Vectors>
   void sweep(ProblemState* states, const Vectors& vectors) {
+    sweep<Step>(states, vectors, [&](std::size_t slot, [[maybe_unused]] const Sums& sums) {
+      if constexpr (kSums<Step>) Step::finish(states[slot], sums);
+    });
+  }
+  // With `finish` in the place of the step's own.
+  template <class Step, class Vectors>
+  void sweep(ProblemState* states, const Vectors& vectors,
+             FunctionRef<void(std::size_t, const Sums&)> finish) {
     select(states, Step::kPhase);
     const auto sweep_part = [&](std::size_t slot, Range columns) {
       return sweep_columns(Step(states[slot], vectors, slot), columns);
     };
-    add_up(job_.data->columns(), sweep_part, [&](std::size_t slot, [[maybe_unused]] const Sums& sums) {
-      if constexpr (kSums<Step>) Step::finish(states[slot], sums);
-    });
+    add_up(job_.data->columns(), sweep_part, finish);
   }
 
   template <class Step>

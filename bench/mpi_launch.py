@@ -1,0 +1,36 @@
+"""Starts ranks on this machine, on shared memory and loopback only."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import paths
+
+MPI_TRAIN = paths.BUILD / "bin/mpi-train"
+MPI_EXPERIMENT = paths.BUILD / "tests/mpi-experiment"
+
+
+def mpirun(ranks: int) -> list[str | Path]:
+    """The start of a command, up to where `-n` goes."""
+    settings = {
+        "pml": "ob1",
+        "btl": "self,vader",
+        "oob_tcp_if_include": "lo",
+        "odls_base_sigkill_timeout": "0",  # Seconds of grace for the others when a rank fails.
+    }
+    if ranks > len(os.sched_getaffinity(0)):
+        settings["mpi_yield_when_idle"] = "1"
+    words = [word for setting in settings.items() for word in ("--mca", *setting)]
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", *words]
+
+
+def on_ranks(ranks: int, program: Path, *words: str | Path) -> list[str | Path]:
+    return [*mpirun(ranks), "-n", str(ranks), program, *words]
+
+
+def with_stragglers(slowdowns: Sequence[float], *words: str | Path) -> list[str | Path]:
+    """One rank for each slowdown."""
+    command = mpirun(len(slowdowns))
+    for slowdown in slowdowns:
+        command += ["-n", "1", MPI_EXPERIMENT, "--slowdown", str(slowdown), *words, ":"]
+    return command[:-1]

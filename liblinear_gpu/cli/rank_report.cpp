@@ -1,0 +1,69 @@
+#include "cli/rank_report.h"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <set>
+
+#include "comm/message.h"
+
+namespace lgpu::cli {
+namespace {
+
+// The root hands `read` each rank's message, its own included.
+void send_to_root(Bytes message, Communicator& ranks, FunctionRef<void(int, MessageReader&)> read) {
+  ranks.send(0, std::move(message), kSetup);
+  for (int from = 0; ranks.is_root() && from < ranks.size(); ++from) {
+    const Bytes bytes = ranks.receive(from, kSetup).bytes;
+    MessageReader reader(bytes);
+    read(from, reader);
+  }
+  ranks.finish_sends(kSetup);
+}
+
+std::string read_text(MessageReader& reader) {
+  const std::span text = reader.array<char>();
+  return {text.begin(), text.end()};
+}
+
+std::size_t peak_memory_bytes() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<std::size_t>(usage.ru_maxrss) * 1024;
+}
+
+}  // namespace
+
+void pass_on_warnings(Report& report, Communicator& ranks) {
+  MessageWriter message;
+  message.value(report.warnings().size());
+  for (const std::string& warning : report.warnings()) message.array(warning);
+  std::set<std::string> heard;
+  send_to_root(message.finish(), ranks, [&](int from, MessageReader& reader) {
+    for (auto left = reader.value<std::size_t>(); left > 0; --left) {
+      const auto [warning, is_new] = heard.insert(read_text(reader));
+      if (is_new && from != 0) report.warn(fmt::format("rank {}: {}", from, *warning));
+    }
+  });
+}
+
+std::vector<RankUse> gather_uses(const Report& report, std::size_t own_rows, int threads,
+                                 Communicator& ranks) {
+  MessageWriter message;
+  message.value(own_rows).value(threads).array(report.use().device).value(peak_memory_bytes());
+  message.value(ranks.traffic().size());
+  for (const auto& [topic, traffic] : ranks.traffic()) message.array(topic).value(traffic);
+  std::vector<RankUse> uses;
+  send_to_root(message.finish(), ranks, [&](int, MessageReader& reader) {
+    RankUse use{reader.value<std::size_t>(), reader.value<int>(), read_text(reader),
+                reader.value<std::size_t>()};
+    for (auto left = reader.value<std::size_t>(); left > 0; --left) {
+      const std::string topic = read_text(reader);
+      use.traffic[topic] = reader.value<Traffic>();
+    }
+    uses.push_back(std::move(use));
+  });
+  return uses;
+}
+
+}  // namespace lgpu::cli

@@ -1,0 +1,148 @@
+#include "cli/train_run.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "cli/program.h"
+#include "io/messages.h"
+#include "io/model_file.h"
+#include "io/row_weights.h"
+
+namespace lgpu::cli {
+namespace {
+
+constexpr std::string_view kCannotSaveReport = "can't save report to file";
+
+// Whether two outputs would end up as one file, which need not exist yet.
+bool is_same_output(const std::string& a, const std::string& b) {
+  namespace fs = std::filesystem;
+  std::error_code unknown;
+  const fs::path place = fs::weakly_canonical(fs::absolute(a), unknown);
+  return !unknown && !fs::is_other(a, unknown) && place == fs::weakly_canonical(fs::absolute(b), unknown);
+}
+
+std::string validation_lines(const Score& score, bool regression) {
+  if (!regression) return fmt::format("Cross Validation Accuracy = {:g}%\n", 100 * score.accuracy());
+  return fmt::format(
+      "Cross Validation Mean squared error = {:g}\nCross Validation Squared correlation coefficient = {:g}\n",
+      score.mean_squared_error(), score.squared_correlation());
+}
+
+std::string search_line(const Candidate& best, bool regression) {
+  if (!regression) return fmt::format("Best C = {:g}  CV accuracy = {:g}%\n", best.cost, 100 * best.score);
+  return fmt::format("Best C = {:g} Best p = {:g}  CV MSE = {:g}\n", best.cost, best.insensitivity,
+                     best.score);
+}
+
+}  // namespace
+
+void check_weight_count(const std::string& weights_path, std::size_t weights, const std::string& data_path,
+                        std::size_t rows) {
+  if (weights == rows) return;
+  throw Error(
+      fmt::format("{} has {} row weights, but {} has {} rows", weights_path, weights, data_path, rows));
+}
+
+TrainRun::TrainRun(const TrainCommand& command, bool speaks)
+    : command_(command), options_(command.options), console_(command.line.quiet, speaks), report_(console_) {}
+
+void TrainRun::check_output(const std::string& path, std::string_view failure) const {
+  refuse_overwriting(command_.line.files[0], path);
+  if (command_.weights_path) refuse_overwriting(*command_.weights_path, path);
+  OutputFile::check_writable(path, failure);
+}
+
+void TrainRun::check_model_output(const std::string& path) const {
+  check_output(path, kCannotSaveModel);
+  if (command_.report_path && is_same_output(path, *command_.report_path)) {
+    throw Error("the report and the model are the same file");
+  }
+}
+
+void TrainRun::check_outputs() const {
+  if (command_.model_path) check_model_output(*command_.model_path);
+  if (!command_.report_path) return;
+  check_output(*command_.report_path, kCannotSaveReport);
+  if (command_.initial_model_path) refuse_overwriting(*command_.initial_model_path, *command_.report_path);
+}
+
+void TrainRun::read_side_inputs(const std::optional<std::string>& weights_path) {
+  if (weights_path) {
+    InputFile file(*weights_path, "weight");
+    options_.row_weights = row_weights_ = read_row_weights(file);
+  }
+  if (command_.initial_model_path) {
+    if (!starts_warm(options_)) throw Error("-i needs -s 0, 2 or 11");
+    initial_model_ = read_model(*command_.initial_model_path, options_.threads);
+    options_.initial_model = initial_model_.view();
+  }
+  if (const char* reason = check_options(options_)) throw Error(reason);
+  warn_of_unused_files();
+}
+
+void TrainRun::warn_of_unused_files() {
+  if (command_.model_path) return;
+  if (command_.line.files.size() > 1) {
+    report_.warn(
+        fmt::format("-v and -C write no model; add --refit to train one on all rows and write it to {}",
+                    command_.line.files[1]));
+  }
+  if (command_.initial_model_path) report_.warn("-i is used only by --refit: the folds start from zero");
+}
+
+void TrainRun::learn(RowSource& data, std::span<const double> labels) {
+  report_.end_phase("reading");
+  results_.rows = data.rows();
+  results_.features = data.columns();
+  if (command_.weights_path)
+    check_weight_count(*command_.weights_path, options_.row_weights.size(), command_.line.files[0],
+                       data.rows());
+  WithBiasColumn with_bias(data, options_.bias);
+  RowSource& rows = options_.bias < 0 ? data : with_bias;
+  if (command_.folds > 0) select(rows, labels);
+  if (command_.model_path) {
+    results_.model = train(rows, labels, options_, report_);
+    report_.end_phase("training");
+  }
+}
+
+void TrainRun::select(RowSource& rows, std::span<const double> labels) {
+  const bool regression = is_regression(options_.solver);
+  // LIBLINEAR never seeds rand(), which is as if with 1. glibc takes 0 for 1, so it gets a free number.
+  std::srand(options_.seed == 0 ? 1U << 31 : options_.seed);
+  const Folds folds = draw_folds(rows.rows(), command_.folds, report_, options_.row_weights);
+  results_.folds = folds.count;
+  if (command_.search) {
+    console_.print_result(
+        fmt::format("Doing parameter search with {}-fold cross validation.\n", command_.folds));
+    results_.search = search_parameters(rows, labels, options_, folds, *command_.search, report_);
+    const Candidate& best = results_.search->best;
+    console_.print_result(search_line(best, regression));
+    options_.cost = best.cost;
+    if (regression) options_.insensitivity = best.insensitivity;
+  } else {
+    results_.validation = cross_validate(rows, labels, options_, folds, report_);
+    console_.print_result(validation_lines(results_.validation->score, regression));
+  }
+  report_.end_phase("selection");
+}
+
+void TrainRun::save_model() {
+  if (!command_.model_path || !results_.model) return;
+  GuardedOutput output(*command_.model_path, kCannotSaveModel);
+  if (output.is_terminal()) console_.stop_showing_progress();
+  write_model(results_.model->view(), output, options_.threads, console_);
+  report_.end_phase("writing");
+}
+
+void TrainRun::save_report() {
+  if (!command_.report_path) return;
+  console_.stop_showing_progress();
+  GuardedOutput output(*command_.report_path, kCannotSaveReport);
+  output.write(report_.json(options_, results_));
+  output.commit();
+}
+
+}  // namespace lgpu::cli

@@ -1,0 +1,106 @@
+#include "distributed/cluster_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <functional>
+
+#include "io/messages.h"
+
+namespace lgpu {
+namespace {
+
+constexpr std::string_view kRankMark = "%r";
+
+bool is_shared(const std::string& path, const Communicator& ranks) {
+  return ranks.size() > 1 && !names_own_files(path);
+}
+
+// Opening a FIFO would wait for a writer.
+std::string own_path(const std::string& path, const Communicator& ranks) {
+  std::error_code unknown;
+  if (is_shared(path, ranks) && std::filesystem::is_other(path, unknown)) {
+    throw FileError(fmt::format(
+        "can't share {} among ranks: it is not a regular file. Give each rank its own, with %r in the name",
+        path));
+  }
+  return path_of_rank(path, ranks.rank());
+}
+
+// Of the length, the beginning and the end.
+std::size_t fingerprint(InputFile& file) {
+  constexpr std::size_t kSampleBytes = 1 << 16;
+  const std::size_t size = file.size().value_or(0);
+  const std::size_t each = std::min(size, kSampleBytes);
+  std::string sample(2 * std::max<std::size_t>(each, 1), '\0');
+  file.read(std::span(sample).first(sample.size() / 2));
+  file.rewind(size - each);
+  file.read(std::span(sample).last(sample.size() / 2));
+  file.rewind();
+  return std::hash<std::string>()(sample) ^ size;
+}
+
+ReadOptions with_own_part(ReadOptions options, const std::string& path, InputFile& file,
+                          Communicator& ranks) {
+  if (!is_shared(path, ranks)) return options;
+  const std::size_t own = fingerprint(file);
+  const std::vector<std::size_t> all = ranks.gather(std::span(&own, 1));
+  const auto other = std::find_if(all.begin(), all.end(), [&](std::size_t each) { return each != all[0]; });
+  if (other != all.end() && !path.ends_with(".sub")) {
+    throw FileError(fmt::format(
+        "ranks 0 and {} find different files under the name {}. If they are shards, put %r in their names or "
+        "end them with .sub",
+        other - all.begin(), path));
+  }
+  options.part.number = std::count(all.begin(), all.begin() + ranks.rank(), own);
+  options.part.count = std::count(all.begin(), all.end(), own);
+  return options;
+}
+
+void scan_empty_rows(std::size_t count, RowSource::Visitor visit) {
+  static constexpr std::array<std::uint32_t, 4097> kStarts = {};
+  for (std::size_t done = 0; done < count; done += kStarts.size() - 1)
+    visit({std::min(count - done, kStarts.size() - 1), kStarts.data(), nullptr, nullptr});
+}
+
+}  // namespace
+
+bool names_own_files(const std::string& path) { return path.find(kRankMark) != std::string::npos; }
+
+std::string path_of_rank(std::string path, int rank) {
+  for (std::size_t at = 0; (at = path.find(kRankMark, at)) != std::string::npos;)
+    path.replace(at, kRankMark.size(), std::to_string(rank));
+  return path;
+}
+
+ClusterFile::ClusterFile(const std::string& path, ReadOptions options, Communicator& ranks,
+                         Observer& observer)
+    : input_(own_path(path, ranks), "input"),
+      own_(input_, with_own_part(options, path, input_, ranks), observer),
+      starts_(ranks.starts_of(own_.rows())),
+      first_own_(starts_[ranks.rank()]),
+      columns_(ranks.most_of(own_.columns())) {
+  if (ranks.size() == 1) return;
+  all_labels_ = Buffer<double>(starts_.back());
+  std::copy(own_.labels().begin(), own_.labels().end(), all_labels_.data() + first_own_);
+  ranks.share(std::span<double>(all_labels_), starts_, kSetup);
+}
+
+Range ClusterFile::own_among(Range rows) const {
+  const auto own = [&](std::size_t row) {
+    return std::min(std::max(row, first_own_) - first_own_, own_.rows());
+  };
+  return {own(rows.first), own(rows.last)};
+}
+
+void ClusterFile::scan(Range rows, Visitor visit) const {
+  const Range own = own_among(rows);
+  const std::size_t before = std::clamp(first_own_, rows.first, rows.last) - rows.first;
+  scan_empty_rows(before, visit);
+  own_.scan(own, visit);
+  scan_empty_rows(rows.size() - before - own.size(), visit);
+}
+
+}  // namespace lgpu

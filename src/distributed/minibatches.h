@@ -1,0 +1,81 @@
+#pragma once
+
+// What the methods that step along minibatch gradients share.
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "distributed/stepper.h"
+
+namespace lgpu {
+
+using RowList = std::span<const std::uint32_t>;
+
+// With few rows, an iteration makes several passes, to have this many minibatches.
+inline constexpr std::size_t kLeastBatchesPerIteration = 32;
+
+// This rank's rows, pass after pass, each in a new order and cut into `per_pass` minibatches.
+class Minibatches {
+ public:
+  Minibatches(const StepperInputs& inputs, std::size_t per_pass);
+
+  // Valid until the next call.
+  RowList next();
+  // Hands `work` the first few of `rows`, and takes them off. Between such slices a rank can heed the others.
+  void work_on_slice(RowList& rows, FunctionRef<void(RowList)> work) const;
+
+ private:
+  std::mt19937 random_;
+  std::vector<std::uint32_t> order_;
+  std::size_t per_pass_;
+  std::size_t number_ = 0;
+  double slowdown_;
+};
+
+// AdaDelay's step for each weight (Sra, Yu, Li and Smola, 2016). Without delay it is AdaGrad's.
+class AdaptiveSteps {
+ public:
+  static constexpr double kDefaultStep = 0.5;
+
+  explicit AdaptiveSteps(std::size_t weights) : squares_(weights) {}
+
+  // For the `update`-th gradient, counted from 1, which has missed `delay` others.
+  static double lateness(std::size_t update, std::size_t delay) {
+    return static_cast<double>(update + delay) / static_cast<double>(update);
+  }
+
+  // What to take off weight j, for a step of 1.
+  double change(std::size_t j, double gradient, double lateness = 1) {
+    squares_[j] += gradient * gradient / lateness;
+    return gradient / (1 + std::sqrt(squares_[j] * lateness));
+  }
+
+ private:
+  std::vector<double> squares_;
+};
+
+// A minibatch's gradient in just the columns that it has. Each entry of X carries an equal share of its
+// column's penalty, so that a pass's gradients add up to the objective's.
+class SparseGradient {
+ public:
+  // All ranks call it together.
+  explicit SparseGradient(Objective& objective);
+
+  bool is_used(std::size_t column) const { return penalty_shares_[column] > 0; }
+
+  std::vector<std::uint32_t> columns_of(RowList rows);
+  void add(RowList rows, const double* w);
+  // The sums in these columns, which start again from 0.
+  std::vector<double> take(std::span<const std::uint32_t> columns);
+
+ private:
+  const Objective& objective_;
+  std::vector<double> penalty_shares_, sums_;
+  std::vector<char> listed_;
+};
+
+}  // namespace lgpu

@@ -1,0 +1,172 @@
+#include "distributed/stochastic_method.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/stopwatch.h"
+#include "distributed/stepper.h"
+#include "linear/objectives.h"
+
+namespace lgpu {
+namespace {
+
+// Decides from the objective's values alone when a stochastic method ends. If what is left to gain falls as
+// 1 / iterations or faster, it is at most what the later half of the iterations has gained.
+class Descent {
+ public:
+  Descent(double first_objective, double tolerance) : tolerance_(tolerance), accepted_{first_objective} {}
+
+  double objective() const { return accepted_.back(); }
+  bool is_stuck() const { return rejections_ >= kMostRejections; }
+  // Where no step gains anything, the method is at its limit, unless even the shortest was far too long.
+  bool has_converged() const {
+    if (is_stuck()) return last_tried_ <= (1 + tolerance_) * objective();
+    return accepted_.size() > kLeastAccepted && recent_gain() <= tolerance_;
+  }
+  // From 0 to 1.
+  double progress() const { return accepted_.size() > 1 ? std::min(tolerance_ / recent_gain(), 1.0) : 0; }
+
+  bool accepts(double objective) {
+    const bool better = objective < accepted_.back();
+    last_tried_ = objective;
+    if (better) accepted_.push_back(objective);
+    rejections_ = better ? 0 : rejections_ + 1;
+    return better;
+  }
+
+ private:
+  static constexpr std::size_t kLeastAccepted = 4;
+  static constexpr int kMostRejections = 20;
+
+  double recent_gain() const { return accepted_[(accepted_.size() - 1) / 2] / objective() - 1; }
+
+  double tolerance_;
+  std::vector<double> accepted_;
+  double last_tried_ = 0;
+  int rejections_ = 0;  // in a row
+};
+
+class StochasticMethod final : public Method {
+ public:
+  StochasticMethod(const TrainingSet& part, const TrainOptions& options,
+                   const DistributedOptions& distributed, Communicator& ranks, Observer& observer,
+                   std::vector<Milestone>& course)
+      : part_(part),
+        options_(options),
+        distributed_(distributed),
+        ranks_(ranks),
+        observer_(observer),
+        course_(course),
+        x_(part.rows) {
+    warn_if_unscaled();
+  }
+
+  std::vector<Convergence> solve(std::span<const Subproblem> subproblems) override {
+    for (const Subproblem& each : subproblems) {
+      for (std::size_t j = 0; j < x_.columns(); ++j)
+        each.weights[j * each.stride] = each.initial != nullptr ? each.initial[j * each.stride] : 0;
+    }
+    std::vector<Convergence> endings;
+    for (const Subproblem& each : subproblems) {
+      endings.push_back(solve_one(each, [&](double done) {
+        observer_.progress("training", (static_cast<double>(endings.size()) + done) / subproblems.size());
+      }));
+    }
+    return endings;
+  }
+
+ private:
+  // There, progress can be so slow that it looks like convergence.
+  void warn_if_unscaled() {
+    constexpr double kLargestScaled = 100;
+    double largest = 0;
+    for (const double value : x_.values()) largest = std::max(largest, std::abs(value));
+    largest = ranks_.most_of(largest);
+    if (largest <= kLargestScaled) return;
+    observer_.warn(
+        fmt::format("the data has values up to {:g}, so this method may stop far from the optimum; scale the "
+                    "data, or use "
+                    "--method newton",
+                    largest));
+  }
+
+  std::unique_ptr<Stepper> make_stepper(Objective& objective) const {
+    const StepperInputs inputs{objective, distributed_, options_.seed};
+    if (distributed_.make_stepper) return distributed_.make_stepper(inputs);
+    if (distributed_.method == DistributedMethod::kFdSvrg) return make_svrg(inputs);
+    return distributed_.method == DistributedMethod::kRing ? make_ring_sgd(inputs) : make_adadelay(inputs);
+  }
+
+  // The subproblem's weights are always the best so far. An iteration that does not improve on them is
+  // undone, and the step halved.
+  Convergence solve_one(const Subproblem& subproblem, FunctionRef<void(double)> show_progress) {
+    const int most_iterations = options_.max_iterations > 0 ? options_.max_iterations : 1000;
+    const Batch::Entry entry = newton_problem(subproblem, options_);
+    Objective objective(x_, part_, entry.problem, ranks_);
+    const std::unique_ptr<Stepper> stepper = make_stepper(objective);
+    std::vector<double> w(x_.columns());
+    const auto return_to_best = [&] {
+      for (std::size_t j = 0; j < w.size(); ++j) w[j] = subproblem.weights[j * subproblem.stride];
+      return objective.evaluate(w);
+    };
+
+    Descent descent(return_to_best(), entry.rule.gap);
+    if (!std::isfinite(descent.objective()))
+      throw Error("numerical failure: the objective overflows; scale the data or lower C");
+    observer_.log(fmt::format("init f {:5.3e}\n", descent.objective()));
+    course_.assign(1, {0, descent.objective()});
+    double step = distributed_.step > 0 ? distributed_.step : stepper->default_step();
+    int iterations = 0;
+    while (iterations < most_iterations && !descent.has_converged() && !descent.is_stuck()) {
+      Stopwatch stopwatch;
+      stepper->iterate(w, step);
+      const double seconds = course_.back().seconds + stopwatch.lap();
+      const bool accepted = descent.accepts(objective.evaluate(w));
+      observer_.log(
+          fmt::format("iter {:2} f {:5.3e} step_size {:4.2e}\n", ++iterations, descent.objective(), step));
+      if (accepted) {
+        for (std::size_t j = 0; j < w.size(); ++j) subproblem.weights[j * subproblem.stride] = w[j];
+        if (part_.checkpoint) part_.checkpoint([] {});
+      } else {
+        return_to_best();
+        step /= 2;
+      }
+      course_.push_back({seconds, descent.objective()});
+      show_progress(descent.progress());
+    }
+    return report(subproblem, descent, iterations);
+  }
+
+  Convergence report(const Subproblem& subproblem, const Descent& descent, int iterations) const {
+    const bool converged = descent.has_converged();
+    observer_.log(fmt::format("Objective value = {:f}\n", descent.objective()));
+    if (!converged) {
+      observer_.warn(fmt::format(
+          "{}: training{} stopped short of the tolerance, at f {:.3e}",
+          descent.is_stuck() ? "no step lowers the objective" : "reaching max number of iterations",
+          subproblem.name, descent.objective()));
+    }
+    return {.converged = converged, .iterations = iterations, .objective = descent.objective()};
+  }
+
+  TrainingSet part_;
+  const TrainOptions& options_;
+  const DistributedOptions& distributed_;
+  Communicator& ranks_;
+  Observer& observer_;
+  std::vector<Milestone>& course_;
+  PlainRows x_;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> make_stochastic_method(const TrainingSet& part, const TrainOptions& options,
+                                               const DistributedOptions& distributed, Communicator& ranks,
+                                               Observer& observer, std::vector<Milestone>& course) {
+  return std::make_unique<StochasticMethod>(part, options, distributed, ranks, observer, course);
+}
+
+}  // namespace lgpu

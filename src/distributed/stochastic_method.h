@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "comm/communicator.h"
+#include "distributed/options.h"
+#include "linear/method.h"
+
+namespace lgpu {
+
+// One rank's share of a stochastic method, on its part of X. `course` gets the milestones of the last
+// subproblem. The arguments must outlive it.
+std::unique_ptr<Method> make_stochastic_method(const TrainingSet& part, const TrainOptions& options,
+                                               const DistributedOptions& distributed, Communicator& ranks,
+                                               Observer& observer, std::vector<Milestone>& course);
+
+}  // namespace lgpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+
+#include "io/input_file.h"
+
+namespace lgpu {
+
+// One of several equal stretches of a file's content. A line belongs to the stretch in which it begins.
+struct FilePart {
+  std::size_t number = 0;
+  std::size_t count = 1;
+};
+
+// Reads the lines of a part. Unless that is the whole, the file must be a regular one. If it is compressed,
+// it is unpacked once to learn its length, and again up to the part's end.
+class PartReader {
+ public:
+  // `file` must be at its start.
+  PartReader(InputFile& file, FilePart part);
+
+  std::size_t read(std::span<char> into);
+  // Reads all that precedes the part, so ask only for a message.
+  std::size_t lines_before() const;
+
+ private:
+  InputFile& file_;
+  ReadBytes content_;
+  std::size_t first_ = 0;  // where the part's first line begins
+  std::size_t at_ = 0;
+  std::size_t last_ = static_cast<std::size_t>(-1);  // no line of the part begins here or later
+  bool ended_ = false;
+};
+
+}  // namespace lgpu

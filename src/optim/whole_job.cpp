@@ -1,0 +1,19 @@
+#include "optim/whole_job.h"
+
+#include "comm/communicator.h"
+
+namespace lgpu {
+
+WholeJob::WholeJob(const Job& job) {
+  Communicator& ranks = *job.part.ranks;
+  const Dataset& own = *job.data;
+  outline_.precision = own.precision;
+  outline_.sum_of_squares = own.sum_of_squares;
+  outline_.stride = ranks.most_of(own.stride);
+  outline_.map.packed_columns =
+      job.part.is_cut(Partition::kRows) ? own.columns() : ranks.sum_of(own.columns());
+  job_ = {
+      .data = &outline_, .labels = {}, .width = job.width, .free_column = ranks.least_of(job.free_column)};
+}
+
+}  // namespace lgpu
