@@ -25,8 +25,8 @@ SYNCHRONOUS = "the synchronous ring"
 TARGET_GAP = 0.05  # Of the objective, above the optimum.
 SVRG_GAP = 0.001
 SEEDS = range(1, 6)
-STEPS = (0.125, 0.25, 0.5, 1)
-REPLAYED_WORKERS = (1, 100, 400, 1600)
+STEPS = (0.125, 0.25, 0.5, 1, 2)
+REPLAYED_WORKERS = (1, 100, 1600)
 REAL_SLOWDOWNS = (1, 4, 1, 4)
 
 Report = dict[str, Any]
@@ -96,7 +96,7 @@ class Sample:
 
 
 def time_to_target(sample: Sample, staleness: int) -> Run:
-    run, report = sample.train(f"--method ring --staleness {staleness} --max-iter 10", slowdowns=(1, 5))
+    run, report = sample.train(f"--method ring --staleness {staleness} --max-iter 8", slowdowns=(1, 5))
     return Run(report["course"][sample.iterations_to(TARGET_GAP, report)]["seconds"], run.cpu_seconds)
 
 
@@ -130,7 +130,7 @@ def with_best_step(sample: Sample, options: str, slowdowns: tuple[float, ...]) -
     """After one pass. A replay does not depend on timing, so two run at once."""
 
     def with_step(step: float) -> Run:
-        run, _ = sample.train(f"--method adadelay --batch 32 --max-iter 1 --step {step} {options}", slowdowns)
+        run, _ = sample.train(f"--method adadelay --batch 8 --max-iter 1 --step {step} {options}", slowdowns)
         return replace(run, figures=run.figures | {"step": step})
 
     with ThreadPoolExecutor(2 if len(slowdowns) == 1 else 1) as pool:

@@ -209,8 +209,8 @@ PARTS = {
         unsuited=(("rows=1e7", 1),),  # LIBLINEAR would take minutes.
         most_budget_seconds=1,
     ),
-    "mpi-newton": Part(file_to_model_on_ranks, ("news", "psm"), peers_run_once=True),
-    "mpi-straggler": Part(ring_with_a_straggler, ("news",), (0,), most_budget_seconds=4),
+    "mpi-newton": Part(file_to_model_on_ranks, ("news", "psm"), most_budget_seconds=5, peers_run_once=True),
+    "mpi-straggler": Part(ring_with_a_straggler, ("news",), (0,), most_budget_seconds=3),
     "mpi-methods": Part(method_experiments, ("news",), (0,), most_budget_seconds=0),
     "passes": Part(passes_and_bandwidth, most_budget_seconds=2),
     "growth": Part(tenfold_rows, ("news", "psm"), most_budget_seconds=2),
