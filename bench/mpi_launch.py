@@ -21,7 +21,9 @@ def mpirun(ranks: int) -> list[str | Path]:
     if ranks > len(os.sched_getaffinity(0)):
         settings["mpi_yield_when_idle"] = "1"
     words = [word for setting in settings.items() for word in ("--mca", *setting)]
-    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", *words]
+    # Looking for network cards and GPUs would take half the time of a launch.
+    no_devices = ["env", "HWLOC_COMPONENTS=-pci,-linuxio", "HWLOC_PLUGINS_PATH=/dev/null"]
+    return [*no_devices, "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", *words]
 
 
 def on_ranks(ranks: int, program: Path, *words: str | Path) -> list[str | Path]:
