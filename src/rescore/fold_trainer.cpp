@@ -41,17 +41,26 @@ FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const La
 }
 
 void FoldTrainer::score(std::span<const double> models) {
-  constexpr std::size_t kCachedRows = 192;
+  constexpr std::size_t kFewRows = 12, kCachedRows = 16 * kFewRows;
   const FeatureMatrix& matrix = table_.matrix;
   const std::size_t count = models.size() / columns_, stride = matrix.stride, size = rows_.size();
   Buffer<float> padded(count * stride);
   for (std::size_t c = 0; c < count; ++c) std::copy_n(&models[c * columns_], columns_, &padded[c * stride]);
   const auto multiply = cpu::kernels<float>().multiply;
+  // The rows lie apart, so the processor does not fetch them ahead by itself.
+  const auto score_few = [&](std::size_t first, std::size_t last) {
+    for (std::size_t i = first + 2 * kFewRows; i < std::min(last + 2 * kFewRows, size); ++i) {
+      const float* row = matrix.row(rows_.rows[i]);
+      for (std::size_t j = 0; j < stride; j += kCacheLine / sizeof(float)) __builtin_prefetch(row + j);
+      __builtin_prefetch(row + stride - 1);
+    }
+    multiply({matrix.values.data(), last - first, stride, stride, &rows_.rows[first]},
+             {padded.data(), count, stride, stride}, &scores_[first], size);
+  };
   for_each_part(size, machine_.threads, [&](std::size_t /*part*/, Range places) {
     for (std::size_t first = places.first; first < places.last; first += kCachedRows) {
       const std::size_t last = std::min(first + kCachedRows, places.last);
-      multiply({matrix.values.data(), last - first, stride, stride, &rows_.rows[first]},
-               {padded.data(), count, stride, stride}, &scores_[first], size);
+      for (std::size_t i = first; i < last; i += kFewRows) score_few(i, std::min(i + kFewRows, last));
       const std::size_t middle = std::clamp(rows_.targets, first, last);
       float* margins = least_margins_.data();
       std::fill(margins + first, margins + last, INFINITY);

@@ -64,6 +64,7 @@ def test_one_positive_a_scan_is_the_best_one():
     )
 
 
+@many_runs
 def test_large_input_gives_the_same_model_from_rows_near_the_margin_on_any_threads():
     pin = simulated(60_000)
     words = pin, "-i", 3, "-p", 1, "-n", 4

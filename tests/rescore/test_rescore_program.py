@@ -24,8 +24,8 @@ from rescore_support import (
 
 MATCH_HEADER = ["PSMId", "score", "q-value", "posterior_error_prob", "peptide", "proteinIds"]
 PROTEIN_HEADER = ["ProteinId", "ProteinGroupId", "q-value", "posterior_error_prob", "peptideIds"]
-FRAGPIPE = "--no-terminate --post-processing-tdc --num-threads 200 --protein-decoy-pattern rev_"
-FRAGPIPE_PSMS = f"--only-psms {FRAGPIPE} --results-psms psms --decoy-results-psms decoy_psms x.pin"
+FRAGPIPE = "--no-terminate --post-processing-tdc --num-threads 200 {} --protein-decoy-pattern rev_ x.pin"
+FRAGPIPE_PSMS = "--only-psms " + FRAGPIPE.format("--results-psms psms --decoy-results-psms decoy_psms")
 
 
 @pytest.fixture
@@ -45,10 +45,11 @@ def percolator(tmp_path_factory):
     "lines",
     [
         [FRAGPIPE_PSMS],
-        [f"{FRAGPIPE} --results-peptides peptides --decoy-results-peptides decoy_peptides x.pin"],
+        [FRAGPIPE.format("--results-peptides peptides --decoy-results-peptides decoy_peptides")],
         [f"--subset-max-train 500000 {FRAGPIPE_PSMS}"],
         [f"--weights w {FRAGPIPE_PSMS}", f"--init-weights w --static --override {FRAGPIPE_PSMS}"],
         ["-U -m psms -M decoy_psms --num-threads 3 x.pin"],
+        ["-U -m psms -M decoy_psms -l proteins -L decoy_proteins -f auto -z trypsin -P rev_ x.pin"],
         [
             "-m psms -M decoy_psms -r peptides -B decoy_peptides -f auto -z trypsin "
             "-P rev_ -l proteins -L decoy_proteins "
@@ -69,6 +70,7 @@ def percolator(tmp_path_factory):
         "its subset",
         "its two passes",
         "OpenMS",
+        "its proteins",
         "its options",
         "quantms",
         "Crux",
