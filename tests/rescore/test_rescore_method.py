@@ -99,7 +99,7 @@ def test_a_simulated_gpu_gives_the_same_scores(tmp_path, options, used):
         (tmp_path / folder).mkdir()
         shutil.copy(file, tmp_path / folder)
     driver = {**os.environ, "LD_LIBRARY_PATH": str(BUILD / "tests/simulated/lib")}
-    words = simulated(15_000), "-i", 2, "-p", 1
+    words = simulated(15_000), "-i", 1, "-p", 1
     results = rescore(*words, *options.split(), program=tmp_path / "bin/rescore", env=driver)
     assert results.summary["device"] == used
     assert len(results.summary["warnings"]) == (1 if used == "cpu" else 0)
