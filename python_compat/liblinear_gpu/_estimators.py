@@ -222,8 +222,9 @@ class _LinearClassifier(ClassifierMixin, _LinearModel):
 class LogisticRegression(_LinearClassifier):
     """Logistic regression with an L2 or L1 penalty; more than two classes are fitted one against the rest.
 
-    The parameters are scikit-learn's. `solver` chooses the objective, not the method: "liblinear" penalises
-    the intercept, and the other names leave it free and take only two classes.
+    The parameters are scikit-learn's. `alpha` is 1 / C; set only one of them. `solver` chooses the objective,
+    not the method: "liblinear" penalises the intercept, and the other names leave it free and take only two
+    classes.
 
     `device` is "auto", "cpu", "gpu" or "mix"; None is what LIBLINEAR_GPU_DEVICE says, else "auto". `n_jobs`
     is the number of threads; None and -1 are what OMP_NUM_THREADS says, else all cores.
@@ -234,6 +235,7 @@ class LogisticRegression(_LinearClassifier):
         penalty: Literal["l1", "l2"] = "l2",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: Dual = False,
         tol: float = 1e-4,
@@ -250,6 +252,7 @@ class LogisticRegression(_LinearClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -266,7 +269,16 @@ class LogisticRegression(_LinearClassifier):
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         x, targets, weights = self._validated(X, y, sample_weight)
-        others = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
+        others = (
+            "auto",
+            "lbfgs",
+            "newton-cd",
+            "newton-cd-gram",
+            "newton-cg",
+            "newton-cholesky",
+            "sag",
+            "saga",
+        )
         free_intercept = self._choice("solver", "liblinear", *others) in others
         penalty = self._choice("penalty", "l1", "l2", "deprecated")  # The last is scikit-learn's default.
         if self._choice("l1_ratio", 0, 1, None) == 1 or penalty == "l1":
@@ -275,6 +287,10 @@ class LogisticRegression(_LinearClassifier):
             param = self._parameter(solver_names.L2R_LR_DUAL)
         else:
             param = self._parameter(solver_names.L2R_LR)
+        if (alpha := self._number("alpha")) != 1:
+            if param.C != 1:
+                raise ValueError(f"Set either alpha or C, not both. Got alpha={alpha} and C={param.C}.")
+            param.C = 1 / alpha
         if free_intercept and self.fit_intercept:
             param.bias, param.regularize_bias = 1, 0
         self.n_iter_ = np.array([self._fit_classes(x, targets, weights, param)], np.int32)

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import liblinear_gpu
 from liblinear_gpu import LinearSVC, LinearSVR, LogisticRegression
 
 X, TWO = examples()
@@ -65,6 +66,16 @@ def test_logistic_regression_is_scikit_learns(settings):
     assert np.array_equal(ours.predict(X), theirs.predict(X))
 
 
+def test_alpha_is_the_inverse_of_the_cost():
+    assert_same_model(LogisticRegression(alpha=4).fit(X, TWO), LogisticRegression(C=0.25).fit(X, TWO))
+
+
+def test_every_parameter_of_scikit_learn_is_taken():
+    for theirs in (linear_model.LogisticRegression(), svm.LinearSVC(), svm.LinearSVR()):
+        ours = getattr(liblinear_gpu, type(theirs).__name__)()
+        assert {*theirs.get_params(), "device", "n_jobs"} <= ours.get_params().keys()
+
+
 def test_logistic_regression_is_one_against_the_rest():
     y = NAMES[THREE.astype(int)]
     theirs = OneVsRestClassifier(linear_model.LogisticRegression(solver="liblinear", **TIGHT)).fit(X, y)
@@ -110,6 +121,12 @@ def test_weights_are_repeats(kind):
     assert_same_model(kind(**TIGHT).fit(X, y, WEIGHTS), kind(**TIGHT).fit(X[repeated], y[repeated]))
 
 
+@pytest.mark.parametrize("y", [TWO + 0.5, TARGETS, THREE.astype(object)], ids=["two", "many", "objects"])
+def test_what_are_no_classes_is_refused(y):
+    with pytest.raises(ValueError, match="Unknown label type"):
+        LinearSVC().fit(X, y)
+
+
 def test_pandas_input_and_pickling():
     frame = pd.DataFrame(X.toarray(), columns=list("abcdefghijkl"))
     y = pd.Series(NAMES[THREE.astype(int)])
@@ -150,6 +167,8 @@ def test_grid_search_in_workers(monkeypatch):
     [
         {"C": 0},
         {"C": np.inf},
+        {"alpha": 0},
+        {"alpha": 2, "C": 2},
         {"tol": "tight"},
         {"penalty": None},
         {"l1_ratio": 0.5},
