@@ -27,7 +27,7 @@ from bench.results import OURS, Run
 MAX_EXCESS = 0.001  # Of the objective over the optimum.
 TOLERANCES = [10.0**-digits for digits in range(1, 11)]
 OPTIMUM_TOLERANCE = 1e-4
-MOST_SECONDS = 8  # For one fit of a rival.
+MOST_SECONDS = 6  # For one fit of a rival.
 MOST_FEATURES_TO_FACTOR = 10_000  # newton-cholesky needs features squared of memory.
 
 
@@ -38,6 +38,7 @@ class Estimator:
     module: str
     settings: dict[str, Any] = field(default_factory=dict)
     unchecked: dict[str, Any] = field(default_factory=dict)  # Settings that spare it its stopping rule.
+    threaded_blas: bool = True
 
     def given(self, **settings: Any) -> "Estimator":
         return replace(self, settings=self.settings | settings)
@@ -61,7 +62,10 @@ def rivals(rows: int, features: int, threads: int) -> Iterator[Estimator]:
         return Estimator(f"scikit-learn's {solver}", paths.ROOT, "sklearn.linear_model", {"solver": solver})
 
     if features <= MOST_FEATURES_TO_FACTOR:
-        yield scikit_learn("newton-cholesky")
+        # Threads can slow BLAS down several times on the thin products that form the Hessian.
+        cholesky = scikit_learn("newton-cholesky")
+        yield replace(cholesky, name=f"{cholesky.name} with serial BLAS", threaded_blas=False)
+        yield cholesky
     # Its loss is a mean. By default it looks at its stopping rule only after every tenth pass.
     settings = {"lambda_1": 1 / rows, "n_threads": threads, "duality_gap_interval": 2}
     unchecked = {"duality_gap_interval": 1000}
@@ -166,7 +170,8 @@ class Race:
         model = module.LogisticRegression(
             **{"fit_intercept": False, "max_iter": 100_000} | estimator.settings
         )
-        with threadpool_limits(self.threads), warnings.catch_warnings(action="ignore"):
+        limits = {"openmp": self.threads, "blas": self.threads if estimator.threaded_blas else 1}
+        with threadpool_limits(limits), warnings.catch_warnings(action="ignore"):
             signal.setitimer(signal.ITIMER_REAL, most_seconds)
             run, _ = time_call(model.fit, (self.x, self.y))
             signal.setitimer(signal.ITIMER_REAL, 0)
