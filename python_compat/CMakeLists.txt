@@ -24,7 +24,7 @@ add_custom_target(python_package)
 add_dependencies(python_package lgpu_python)
 
 # Each also needs a line in pyproject.toml's [project.scripts].
-foreach(program train predict svm-scale)
+foreach(program train predict svm-scale rescore)
   string(REGEX REPLACE "^(svm-)?(.+)" "liblinear-\\2" name ${program})
   add_dependencies(python_package ${program})
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/${program} ${package}/bin/${name} SYMBOLIC)

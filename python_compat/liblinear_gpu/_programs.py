@@ -19,3 +19,4 @@ def _launcher(name: str) -> Callable[[], None]:
 train = _launcher("liblinear-train")
 predict = _launcher("liblinear-predict")
 scale = _launcher("liblinear-scale")
+rescore = _launcher("liblinear-rescore")
