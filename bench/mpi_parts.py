@@ -25,7 +25,7 @@ SYNCHRONOUS = "the synchronous ring"
 TARGET_GAP = 0.05  # Of the objective, above the optimum.
 SVRG_GAP = 0.001
 SEEDS = range(1, 6)
-STEPS = (0.125, 0.25, 0.5, 1, 2)
+STEPS = (0.125, 0.25, 0.5, 1, 2, 4)
 REPLAYED_WORKERS = (1, 100, 1600)
 REAL_SLOWDOWNS = (1, 4, 1, 4)
 
