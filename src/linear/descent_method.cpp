@@ -27,7 +27,8 @@ constexpr bool has_l1_penalty(Solver solver) { return solver == kL1SquaredHinge 
 
 descent::Loss loss_of(Solver solver) {
   if (is_logistic(solver)) return descent::Loss::kLogistic;
-  if (solver == kSquaredHingeDual || solver == kL1SquaredHinge) return descent::Loss::kSquaredHinge;
+  if (solver == kSquaredHinge || solver == kSquaredHingeDual || solver == kL1SquaredHinge)
+    return descent::Loss::kSquaredHinge;
   if (solver == kSquaredRegressionDual) return descent::Loss::kSquaredInsensitive;
   if (solver == kAbsoluteRegressionDual) return descent::Loss::kInsensitive;
   return solver == kCrammerSinger ? descent::Loss::kCrammerSinger : descent::Loss::kHinge;
@@ -121,18 +122,20 @@ class DescentMethod final : public Method {
     if (std::any_of(solutions.begin(), solutions.end(), has_failed)) {
       throw Error("numerical failure: the objective or its derivatives overflow; scale the data or lower C");
     }
+    // For a primal solver, descent only finds TRON a starting point.
+    const bool preliminary = is_primal_l2(options_.solver);
     std::vector<Convergence> endings;
-    std::vector<std::size_t> crawling;
+    std::vector<std::size_t> unfinished;
     for (const descent::Solution& solution : solutions) {
-      if (solution.ending == descent::Ending::kCrawling) {
-        crawling.push_back(endings.size());
+      if (preliminary || solution.ending == descent::Ending::kCrawling) {
+        unfinished.push_back(endings.size());
       } else {
         report(subproblems[endings.size()], solution);
       }
-      endings.push_back({solution.ending == descent::Ending::kConverged, solution.iterations,
-                         solution.objective, solution.rho});
+      endings.push_back({solution.ending == descent::Ending::kConverged,
+                         preliminary ? 0 : solution.iterations, solution.objective, solution.rho});
     }
-    if (!crawling.empty()) hand_over(subproblems, crawling, endings);
+    if (!unfinished.empty()) hand_over(subproblems, unfinished, endings);
     observer_.progress("training", 1);
     return endings;
   }
@@ -281,12 +284,12 @@ class DescentMethod final : public Method {
   }
 
   // TRON goes on from where descent got to, within what is left of the iteration limit.
-  void hand_over(std::span<const Subproblem> subproblems, std::span<const std::size_t> crawling,
+  void hand_over(std::span<const Subproblem> subproblems, std::span<const std::size_t> unfinished,
                  std::vector<Convergence>& endings) {
     packed_.reset();
     std::vector<Subproblem> rest;
     int spent = 0;
-    for (const std::size_t job : crawling) {
+    for (const std::size_t job : unfinished) {
       rest.push_back(subproblems[job]);
       rest.back().initial = rest.back().weights;
       spent = std::max(spent, endings[job].iterations);
@@ -296,9 +299,9 @@ class DescentMethod final : public Method {
     Resumed observer(observer_, done_);
     const std::vector<Convergence> ends = make_newton_method(set_, options, observer)->solve(rest);
     for (std::size_t i = 0; i < ends.size(); ++i) {
-      const int before = endings[crawling[i]].iterations;
-      endings[crawling[i]] = ends[i];
-      endings[crawling[i]].iterations += before;
+      const int before = endings[unfinished[i]].iterations;
+      endings[unfinished[i]] = ends[i];
+      endings[unfinished[i]].iterations += before;
     }
   }
 
@@ -317,6 +320,19 @@ bool descent_beats_newton(const Shape& shape) {
   return shape.rows < (shape.is_dense() ? 1 : 2) * shape.columns;
 }
 
+// For solver 2. Wide data is nearly separable, and as the cost grows TRON takes hundreds of passes to find
+// the support vectors. It has all threads to itself, though, and descent crawls where large values are the
+// cause.
+bool descent_prepares_newton(const Shape& shape, const TrainOptions& options) {
+  const double stiffness = options.cost * shape.expected.sum_of_squares / shape.rows;
+  return !shape.is_dense() && descent_beats_newton(shape) && stiffness >= 40.0 * shape.threads;
+}
+
+bool may_need_preparing(const TrainingSet& set, const TrainOptions& options) {
+  const bool warm = options.initial_weights != nullptr || options.initial_model || set.calls > 1;
+  return options.solver == kSquaredHinge && options.cost >= 10 && options.regularize_bias && !warm;
+}
+
 }  // namespace
 
 std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions& options,
@@ -324,12 +340,14 @@ std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions
   if (options.cluster != nullptr) return options.cluster->make_method(set, options, observer);
   const Solver solver = options.solver;
   const bool wants_gpu = options.device == Device::kGpu || options.device == Device::kMix;
-  if (is_primal_l2(solver) || (is_dual(solver) && wants_gpu))
+  const bool primal = is_primal_l2(solver);
+  if (wants_gpu ? primal || is_dual(solver) : primal && !may_need_preparing(set, options))
     return make_newton_method(set, options, observer);
   if (wants_gpu) observer.warn(fmt::format("solver {} trains on the CPU only", static_cast<int>(solver)));
   set.rows.restore();
   const Shape shape(set.rows, options.threads);
-  if (is_dual(solver) && !descent_beats_newton(shape)) return make_newton_method(set, options, observer);
+  if (primal ? !descent_prepares_newton(shape, options) : is_dual(solver) && !descent_beats_newton(shape))
+    return make_newton_method(set, options, observer);
   return std::make_unique<DescentMethod>(set, options, shape, observer);
 }
 

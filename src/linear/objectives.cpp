@@ -17,7 +17,7 @@ StopRule stop_rule(const TrainOptions& options, double smaller_side_share) {
             .proves_gap = true};
   }
   return {.gradient = std::max(options.tolerance * smaller_side_share, std::numeric_limits<double>::min()),
-          .gap = std::min(options.tolerance, 0.01)};
+          .gap = duality_gap_goal(options)};
 }
 
 LossKind loss_of(Solver solver) {
@@ -27,7 +27,10 @@ LossKind loss_of(Solver solver) {
 
 }  // namespace
 
-double duality_gap_goal(const TrainOptions& options) { return 0.05 * std::min(options.tolerance, 0.2); }
+double duality_gap_goal(const TrainOptions& options) {
+  return is_primal_l2(options.solver) ? std::min(options.tolerance, 0.01)
+                                      : 0.05 * std::min(options.tolerance, 0.2);
+}
 
 Batch::Entry newton_problem(const Subproblem& subproblem, const TrainOptions& options) {
   return {{.loss = loss_of(options.solver),

@@ -16,7 +16,7 @@ constexpr bool is_dual(Solver s) {
   return s == Solver::kSquaredHingeDual || s == Solver::kLogisticDual || s == Solver::kSquaredRegressionDual;
 }
 
-// The share of the objective that the duality gap may be when a dual solver stops.
+// The share of the objective that the duality gap may be when a solver stops.
 double duality_gap_goal(const TrainOptions& options);
 
 // What TRON must solve for a subproblem, and how exactly.

@@ -103,6 +103,22 @@ TEST_CASE("more classes than one batch holds") {
   CHECK(model.classes == 37);
 }
 
+TEST_CASE("solver 2 ends near the optimum on wide data with a large C, where descent starts it off") {
+  Table table = make_table({.rows = 500, .columns = 20'000, .per_row = 200, .classes = GENERATE(2, 3)});
+  TrainOptions options = options_for(Solver::kSquaredHinge);
+  options.cost = 100;
+  options.threads = 1;
+  Transcript transcript;
+  const Certificate found = certify(table, train(table, table.labels, options, transcript).view(), options);
+  CHECK(found.gradient_ratio <= 1);
+
+  options.tolerance = 1e-9;
+  const Certificate best = certify(table, train(table, table.labels, options, transcript).view(), options);
+  CHECK(best.gap <= 1e-4 * best.objective);
+  CHECK(found.objective <= 1.01 * best.objective);
+  CHECK(transcript.warnings == std::vector<std::string>());
+}
+
 TEST_CASE("a small gradient is not enough on unscaled data") {
   // The first column's gradient dwarfs the others', so LIBLINEAR's rule holds once that column is settled.
   const Table plain =
