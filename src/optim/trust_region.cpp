@@ -48,10 +48,11 @@ bool TrustRegion::judge_subspace_step(const ProblemState& state) {
   standing_.step_length = state.line.length;
   standing_.cg_steps = ++approach_.steps;
   move_to_trial(state);
+  record_work(state, 1);
 
   const double allowed = rule_.gap * standing_.objective;
   const double norm = standing_.gradient_norm;
-  const bool little_left = norm * norm / 2 <= allowed || recent_gain <= 0.3 * allowed;
+  const bool little_left = norm * norm / 2 <= allowed || (recent_gain <= 0.3 * allowed && !creeping_);
   const bool blurred = last_decrease_ <= 1e-2 * roundoff_ * standing_.objective;
   approach_.ended = (norm <= 0.95 * standing_.gradient_goal && little_left) || blurred ||
                     standing_.iterations + 1 >= std::min(kMostIterations, most_iterations_);
@@ -71,9 +72,10 @@ bool TrustRegion::arrive(const ProblemState& state) {
 // Once the gradient is small, CG's task is to find out how much is left to gain. A short run can see only the
 // steepest directions, so it must then work harder.
 ProblemState::Limits TrustRegion::next_limits() const {
+  constexpr double kCreepingForcing = 0.02;
   ProblemState::Limits limits{.radius = radius_,
                               .loss = loss_,
-                              .forcing = 0.3,
+                              .forcing = creeping_ ? kCreepingForcing : 0.3,
                               .support_rows = standing_.support_rows,
                               .kept_curvature = kept_curvature_,
                               .gradient_goal = standing_.gradient_goal,
@@ -83,7 +85,7 @@ ProblemState::Limits TrustRegion::next_limits() const {
   if (gradient_is_small()) return limits;
   const double closeness = std::pow(last_decrease_ / standing_.objective, 0.25);
   const double residual = 0.3 * standing_.gradient_goal;
-  limits.forcing = std::clamp(closeness, 0.001, 0.5);
+  limits.forcing = std::clamp(closeness, 0.001, creeping_ ? kCreepingForcing : 0.5);
   limits.residual_squares = residual * residual;
   limits.least_steps = 1;
   return limits;
@@ -93,8 +95,8 @@ bool TrustRegion::judge_step(const ProblemState& state) {
   const double decrease = state.cg.predicted_decrease;
   // With an unpenalised bias the optimum can be 0, and never reached.
   const double scale = std::max(standing_.objective, strongly_convex_ ? 0 : 1e-12 * first_objective_);
-  const bool little_left =
-      state.cg.hit_boundary == 0 && kept_curvature_ == 0 && decrease <= rule_.gap * scale;
+  const double negligible = (creeping_ ? std::min(rule_.gap, 1e-6) : rule_.gap) * scale;
+  const bool little_left = state.cg.hit_boundary == 0 && kept_curvature_ == 0 && decrease <= negligible;
   if (!std::isfinite(decrease) || !std::isfinite(state.cg.trace)) {
     standing_.ending = single_precision_ ? Ending::kTooCoarse : Ending::kNotFinite;
   } else if (gradient_is_small() && little_left) {
@@ -122,6 +124,7 @@ bool TrustRegion::judge_trial(const ProblemState& state) {
     standing_.step_length = state.line.length;
     last_decrease_ = predicted;
     move_to_trial(state);
+    record_work(state, 1 + state.cg.steps);
   } else {
     ++standing_.rejections;
   }
@@ -165,6 +168,21 @@ void TrustRegion::move_to_trial(const ProblemState& state) {
   standing_.support_rows = trial.support_rows;
   kept_curvature_ = trial.kept_curvature;
   loss_ = trial.loss;
+}
+
+// On nearly separable data, a squared loss sheds its support rows a few at a time, and no step's model
+// foresees how far that will lead. In a long solve, what the second half of the work has gained is the better
+// guide.
+void TrustRegion::record_work(const ProblemState& state, int products) {
+  constexpr int kLongSolve = 30, kMostPatience = 2000;
+  constexpr double kCreepingGain = 0.03;
+  if (state.problem.loss == LossKind::kLogistic) return;
+  const int work = products + (course_.empty() ? 0 : course_.back().work);
+  course_.push_back({work, standing_.objective});
+  const auto halfway = std::partition_point(course_.begin(), course_.end(),
+                                            [&](const Point& point) { return point.work < work / 2; });
+  creeping_ = work >= kLongSolve && work <= kMostPatience &&
+              halfway->objective > (1 + kCreepingGain) * standing_.objective;
 }
 
 void TrustRegion::decide_ending() {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <vector>
 
 #include "backend/problem.h"
 
@@ -69,6 +70,7 @@ class TrustRegion {
  private:
   void update_radius(const ProblemState& state, double agreement);
   void move_to_trial(const ProblemState& state);
+  void record_work(const ProblemState& state, int products);
   void decide_ending();
   bool gradient_is_small() const { return standing_.gradient_norm <= standing_.gradient_goal; }
 
@@ -91,6 +93,13 @@ class TrustRegion {
   double kept_curvature_ = 0;
   int idle_iterations_ = 0;
   double loss_ = 0;
+
+  struct Point {
+    int work;  // about the products with X so far
+    double objective;
+  };
+  std::vector<Point> course_;  // after each step
+  bool creeping_ = false;      // much more may be left than a step predicts
 
   struct Approach {
     bool ended = false;

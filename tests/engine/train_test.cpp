@@ -119,6 +119,21 @@ TEST_CASE("solver 2 ends near the optimum on wide data with a large C, where des
   CHECK(transcript.warnings == std::vector<std::string>());
 }
 
+// The stopping rule is an estimate here. By the next step's prediction alone, it ends far higher.
+TEST_CASE("solver 2 goes on while it creeps on unscaled, nearly separable data") {
+  double found = 0, best = 0;
+  for (unsigned seed = 1; seed <= 6; ++seed) {
+    Table table = make_table({.rows = 250, .columns = 300, .per_row = 30, .spread = 1000, .seed = seed});
+    TrainOptions options = options_for(Solver::kSquaredHinge);
+    options.cost = 5;
+    Transcript transcript;
+    found += certify(table, train(table, table.labels, options, transcript).view(), options).objective;
+    options.tolerance = 1e-10;
+    best += certify(table, train(table, table.labels, options, transcript).view(), options).objective;
+  }
+  CHECK(found <= 1.25 * best);
+}
+
 TEST_CASE("a small gradient is not enough on unscaled data") {
   // The first column's gradient dwarfs the others', so LIBLINEAR's rule holds once that column is settled.
   const Table plain =
