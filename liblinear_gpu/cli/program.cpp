@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <climits>
@@ -21,12 +22,13 @@
 namespace lgpu::cli {
 namespace {
 
-// Removing one after it was renamed or removed does no harm, so they are never withdrawn.
+// An empty name is a free place. Removing a file after it was renamed does no harm.
 std::array<std::array<char, PATH_MAX>, GuardedOutput::kMost> temporary_files;
-std::atomic<std::size_t> temporary_file_count = 0;
 
 void remove_temporary_files() {
-  for (std::size_t i = 0; i < temporary_file_count; ++i) unlink(temporary_files[i].data());
+  for (const auto& name : temporary_files) {
+    if (name[0] != '\0') unlink(name.data());
+  }
 }
 
 void clean_up_and_die(int signal) {
@@ -112,9 +114,20 @@ void refuse_overwriting(const std::string& input, const std::string& output) {
 }
 
 GuardedOutput::GuardedOutput(const std::string& path, std::string_view failure) : OutputFile(path, failure) {
-  std::array<char, PATH_MAX>& name = temporary_files.at(temporary_file_count);
-  name[temporary_path().copy(name.data(), name.size() - 1)] = '\0';
-  ++temporary_file_count;
+  const std::string& path_now = temporary_path();
+  if (path_now.empty()) return;
+  const auto place = std::find_if(temporary_files.begin(), temporary_files.end(),
+                                  [](const auto& name) { return name[0] == '\0'; });
+  if (place == temporary_files.end()) throw Error("too many output files are open at once");
+  name_ = place->data();
+  // The first character comes last, so that a signal never finds half a name.
+  name_[1 + path_now.copy(name_ + 1, PATH_MAX - 2, 1)] = '\0';
+  std::atomic_signal_fence(std::memory_order_release);
+  name_[0] = path_now[0];
+}
+
+GuardedOutput::~GuardedOutput() {
+  if (name_ != nullptr) name_[0] = '\0';
 }
 
 }  // namespace lgpu::cli

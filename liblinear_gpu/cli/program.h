@@ -21,9 +21,13 @@ int run_program(int argc, char** argv, std::string_view usage,
 // An OutputFile whose temporary file is removed even if a signal ends the program.
 class GuardedOutput : public OutputFile {
  public:
-  static constexpr std::size_t kMost = 16;  // in one run
+  static constexpr std::size_t kMost = 16;  // at once
 
   GuardedOutput(const std::string& path, std::string_view failure);
+  ~GuardedOutput();
+
+ private:
+  char* name_ = nullptr;  // where the signal handler finds it
 };
 
 // Throws Error if both paths lead to the same regular file.

@@ -66,6 +66,8 @@ class MpiCommunicator final : public Communicator {
       MPI_Recv(nullptr, 0, MPI_BYTE, from, kFailureTag, failures_, MPI_STATUS_IGNORE);
     MPI_Waitall(static_cast<int>(notices.size()), notices.data(), MPI_STATUSES_IGNORE);
     MPI_Barrier(failures_);  // the launcher kills the root when another rank exits
+    if (!sendings_.empty())
+      MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);  // MPI_Finalize allows none to be pending
   }
 
  private:

@@ -162,7 +162,9 @@ class DescentMethod final : public Method {
           solutions[job] = solve_one(subproblems[job], threads, pulse);
           solutions[job].weights = {};
         },
-        [&](double done) { observer_.progress("training", done_ = done); });
+        [&](double done) {
+          observer_.progress("training", done_ = is_primal_l2(options_.solver) ? done / 2 : done);
+        });
     observer_.used({.load_seconds = load_seconds, .solve_seconds = stopwatch.lap()});
     return solutions;
   }
@@ -291,7 +293,8 @@ class DescentMethod final : public Method {
     int spent = 0;
     for (const std::size_t job : unfinished) {
       rest.push_back(subproblems[job]);
-      rest.back().initial = rest.back().weights;
+      // A start that crawled makes TRON's first gains small, and so can stop it early.
+      if (!is_primal_l2(options_.solver) || endings[job].converged) rest.back().initial = rest.back().weights;
       spent = std::max(spent, endings[job].iterations);
     }
     TrainOptions options = options_;

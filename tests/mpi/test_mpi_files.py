@@ -135,6 +135,20 @@ def test_after_a_rank_is_killed_training_resumes_from_the_checkpoint(tmp_path):
     assert data.objective(train(3, f"-s 0 -i {checkpoint}", data.path, tmp_path).model) <= 1.01 * best
 
 
+def test_a_long_run_saves_any_number_of_checkpoints(tmp_path):
+    data = write_data(tmp_path / "data", *draw(300, 40, 0.2))
+    checkpoint = tmp_path / "checkpoint"
+    endless = "-q -s 0 --method fd-svrg --step 1e-6 -e 1e-15 --max-iter 2000000000"
+    command = command_for(1, *endless.split(), "--checkpoint", checkpoint, data.path, tmp_path / "model")
+    versions = set()
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as launcher:
+        while len(versions) < 40 and launcher.poll() is None:
+            if checkpoint.exists():
+                versions.add(checkpoint.read_bytes())
+        launcher.terminate()
+    assert len(versions) == 40
+
+
 @pytest.mark.parametrize(("split", "other"), [("rows", "features"), ("features", "rows")])
 def test_a_checkpoint_of_newton_is_an_accepted_model_that_any_ranks_resume(split, other, tmp_path):
     data = write_data(tmp_path / "data", *draw(300, 40, 0.2))
