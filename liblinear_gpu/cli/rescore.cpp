@@ -38,6 +38,7 @@ void check_files(const Command& command) {
   for (const std::string& output : command.outputs) {
     if (output.empty()) continue;
     for (const std::string& input : inputs) refuse_overwriting(input, output);
+    if (&output != &command.outputs[Command::kWeights]) refuse_overwriting(command.initial_weights, output);
     if (output != "/dev/stdout" && is_repeated(output))
       throw Error(fmt::format("two outputs would go to {}", output));
     OutputFile::check_writable(output, kWriteFailure);
@@ -129,7 +130,7 @@ class Rescoring final : public Observer {
   rescore::Weights named_direction() const {
     const std::vector<std::string>& names = table_.feature_names;
     const auto column_of = [&](std::string_view name) {
-      return static_cast<std::size_t>(std::find(names.begin(), names.end(), name) - names.begin());
+      return std::min(rescore::match_names(std::array{std::string(name)}, names).front(), names.size());
     };
     std::string_view name = command_.direction;
     const bool negative = name.starts_with('-') && column_of(name) == names.size();

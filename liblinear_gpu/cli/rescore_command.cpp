@@ -285,6 +285,10 @@ class CommandParser {
     }
     if (command_.is_static && command_.initial_weights.empty())
       throw Error("--static needs the weights of -W");
+    if (command_.is_static && command_.learning.splits > 1) {
+      command_.warnings.emplace_back("--ensemble has no effect with --static");
+      command_.learning.splits = 1;
+    }
     const rescore::RoundOptions& training = command_.learning.training;
     if (training.negative_cost > 0 && training.positive_cost == 0)
       command_.warnings.emplace_back("-n has no effect without -p");

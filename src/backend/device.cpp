@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace lgpu {
 namespace {
@@ -17,12 +18,6 @@ std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(trimmed(text));
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
 }
 
 template <class Value>
@@ -39,7 +34,7 @@ Value from_environment(const char* variable, Value (*parse)(std::string_view), V
 }  // namespace
 
 Device parse_device(std::string_view name) {
-  const std::string lower = lower_case(name);
+  const std::string lower = lower_case(trimmed(name));
   if (lower == "auto") return Device::kAuto;
   if (lower == "cpu") return Device::kCpu;
   if (lower == "gpu") return Device::kGpu;
@@ -51,7 +46,7 @@ std::size_t parse_gpu_memory(std::string_view size) {
   double count = -1;
   const std::string_view text = trimmed(size);
   const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
-  const std::string unit = lower_case(text.substr(end - text.data()));
+  const std::string unit = lower_case(trimmed(text.substr(end - text.data())));
   int power = unit.empty() || unit == "b" ? 0 : -1;
   const std::size_t prefix = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
   if (prefix != std::string_view::npos &&

@@ -103,7 +103,10 @@ class Learner {
     Learned learned =
         pooled ? std::move((discarded ? starts : models).pooled) : merge_by_thresholds(split, discarded);
     const bool by_mean_model = options_.splits == 1 && options_.most_rows > 0;
-    if (by_mean_model) learned.scores = apply_model(table_, learned.mean_model(), machine_.threads).scores;
+    if (by_mean_model) {
+      if (!discarded) warn_of_overfitting();
+      learned.scores = apply_model(table_, learned.mean_model(), machine_.threads).scores;
+    }
     if (pooled || by_mean_model) rescale(learned, all);
     learned.is_start = discarded;
     return learned;
@@ -111,6 +114,18 @@ class Learner {
 
  private:
   enum class Verdict { kKept, kKeptPooled, kDiscarded };
+
+  // The mean model has seen the labels of the sampled rows, which shows if they are few and much of the
+  // input.
+  void warn_of_overfitting() {
+    constexpr std::size_t kSafeRowsPerFeature = 2000;
+    const auto sampled = static_cast<std::size_t>(std::count(sampled_.begin(), sampled_.end(), 1));
+    if (sampled >= kSafeRowsPerFeature * table_.matrix.features || 10 * sampled < table_.size()) return;
+    observer_.warn(
+        "with -N, PSMs are scored by models that trained on them, so on this few the q-values can be too "
+        "low. "
+        "Leave -N out, or add --ensemble");
+  }
 
   template <class Wanted>
   LabelledRows rows_where(const Wanted& wanted) const {

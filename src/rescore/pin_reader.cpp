@@ -5,6 +5,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "core/text.h"
 #include "data/dataset.h"
 #include "io/decompress.h"
 #include "io/line_chunks.h"
@@ -102,7 +103,8 @@ class PinReader {
     while (!chunk.text.empty() || chunker.next(chunk)) {
       if (++lines == 1) chunk.text.remove_prefix(skip_byte_order_mark(chunk.text.data()) - chunk.text.data());
       const std::string_view line = take_cell(chunk.text, '\n');
-      const bool is_comment = line.starts_with('#') && line.find('\t') == std::string_view::npos;
+      const bool is_comment =
+          line.starts_with('#') && lower_case(line).find("\tlabel\t") == std::string::npos;
       if (is_comment || line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
       try {
         return parse_pin_header(line);
@@ -213,13 +215,20 @@ class PinReader {
 }  // namespace
 
 std::vector<std::size_t> match_names(std::span<const std::string> names, std::span<const std::string> known) {
-  std::unordered_map<std::string_view, std::vector<std::size_t>> places;
-  for (std::size_t j = known.size(); j-- > 0;) places[known[j]].push_back(j);
-  std::vector<std::size_t> matches;
-  for (const std::string& name : names) {
-    std::vector<std::size_t>& left = places[name];
-    matches.push_back(left.empty() ? kNoSuchName : left.back());
-    if (!left.empty()) left.pop_back();
+  std::vector<std::size_t> matches(names.size(), kNoSuchName);
+  std::vector<bool> taken(known.size());
+  for (const bool exactly : {true, false}) {
+    const auto key = [&](const std::string& name) { return exactly ? name : lower_case(name); };
+    std::unordered_map<std::string, std::vector<std::size_t>> places;
+    for (std::size_t j = known.size(); j-- > 0;) {
+      if (!taken[j]) places[key(known[j])].push_back(j);
+    }
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      std::vector<std::size_t>& left = places[key(names[i])];
+      if (matches[i] != kNoSuchName || left.empty()) continue;
+      taken[matches[i] = left.back()] = true;
+      left.pop_back();
+    }
   }
   return matches;
 }

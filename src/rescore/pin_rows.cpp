@@ -6,17 +6,12 @@
 #include <limits>
 #include <unordered_map>
 
+#include "core/text.h"
 #include "io/messages.h"
 #include "io/numbers.h"
 
 namespace lgpu::rescore {
 namespace {
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
 
 std::optional<PinHeader::Metadata> metadata_named(const std::string& name) {
   if (name == "scannr") return PinHeader::kScan;
@@ -66,7 +61,9 @@ class PinParser {
     for (float& value : std::span(rows_.values).subspan(first)) value = next_feature();
     text.peptide = next_cell();
     if (text.peptide.empty()) refuse(text.peptide, "is no peptide");
+    if (text.peptide.starts_with('"')) refuse(text.peptide, "is quoted, but a .pin file has no quotes");
     text.proteins = trimmed(rest_);
+    if (text.proteins.starts_with('"')) throw Error("the proteins are quoted, but a .pin file has no quotes");
     refuse_surplus_number(text);
     store(text);
     rows_.psms.push_back(psm);

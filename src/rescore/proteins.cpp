@@ -90,6 +90,7 @@ Proteins pick_proteins(const PsmTable& table, const Ranking& peptides, const Pro
   std::unordered_map<std::string_view, std::size_t> picked;  // by the target's leader
   std::unordered_set<std::string_view> beaten;
   bool prefix_is_used = false;
+  std::string_view joined;  // a name that looks like several
   for (std::size_t i = 0; i < peptides.size(); ++i) {
     std::pair<std::string_view, bool> owner;  // a leader, and whether it bears the prefix
     std::size_t owners = 0;
@@ -99,6 +100,7 @@ Proteins pick_proteins(const PsmTable& table, const Ranking& peptides, const Pro
       if (owners == 0 || own != owner) ++owners;
       owner = own;
       prefix_is_used |= has_prefix;
+      if (joined.empty() && name.find(';') != std::string_view::npos) joined = name;
     });
     if (owners != 1) continue;
     const auto [entry, is_new] = picked.try_emplace(owner.first, result.groups.size());
@@ -117,6 +119,8 @@ Proteins pick_proteins(const PsmTable& table, const Ranking& peptides, const Pro
   }
   if (has_decoys && !prefix_is_used)
     throw Error(fmt::format("no protein starts with the decoy prefix {}", quote(prefix)));
+  if (!joined.empty())
+    observer.warn(quote(joined) + " counts as one protein. If semicolons separate proteins, give -K ';'");
   if (!grouping.unknown().empty()) {
     observer.warn(fmt::format("proteins that {} lacks, such as {}, are merged with none", options.fasta,
                               quote(grouping.unknown())));

@@ -80,11 +80,15 @@ void Spectra::pair_runs(Observer& observer) {
   std::string example;
   std::size_t pairs = 0;
   for (const auto& [decoy_run, counts] : shared) {
-    // Runs that share equally many, as without masses they may, pair off in their order.
-    const auto [target_run, count] =
-        *std::max_element(counts.begin(), counts.end(), [&](const auto& a, const auto& b) {
-          return std::pair(a.second, partners[b.first]) < std::pair(b.second, partners[a.first]);
-        });
+    // Without masses, a long run has all of a short one's scans, so the overlap counts as a share of both.
+    // Runs with equal shares pair off in their order.
+    const auto fit = [&, decoys = rows_by_label[decoy_run][0]](const auto& candidate) {
+      const auto both = static_cast<double>(decoys + rows_by_label[candidate.first][1]);
+      return std::pair(static_cast<double>(candidate.second) / both,
+                       -static_cast<double>(partners[candidate.first]));
+    };
+    const auto [target_run, count] = *std::max_element(
+        counts.begin(), counts.end(), [&](const auto& a, const auto& b) { return fit(a) < fit(b); });
     if (2 * count < rows_by_label[decoy_run][0]) continue;
     runs_[decoy_run] = target_run;
     ++partners[target_run];

@@ -73,6 +73,8 @@ def test_input_may_be_piped(words):
         (simulated(5)[1:], "0.pin:1: expected a header"),
         (to_text(simulated(5)).replace("\t", ",").encode(), "0.pin:1: expected a header with tabs"),
         (changed(0, 2, '"ScanNr"'), "0.pin:1: the header is quoted"),
+        (changed(7, 25, '"K.PEPTIDE.R"'), "is quoted, but a .pin file has no quotes"),
+        (changed(7, 26, '"sp|P1"'), "0.pin:8: the proteins are quoted"),
         (b"", "0.pin: the file is empty"),
         (gzip.compress(to_text(simulated()).encode())[:-99], "cut short"),
         ("absent.pin", "can't open input file absent.pin: No such file"),
@@ -81,6 +83,48 @@ def test_input_may_be_piped(words):
 )
 def test_bad_input_is_refused_with_its_place(pin, message):
     assert message in refusal(pin)
+
+
+def test_a_comment_with_a_tab_is_no_header():
+    assert rescore([["# made by", "hand"], *simulated()], *QUICK).files == plain().files
+
+
+def test_features_are_named_in_any_letter_case():
+    header, *rows = simulated()
+    lower = [name.lower() for name in header]
+    alike = rescore([header, *rows[:1000]], [header, *rows[1000:]], *QUICK, "-V", "Xcorr")
+    assert rescore([header, *rows[:1000]], [lower, *rows[1000:]], *QUICK, "-V", "XCORR").files == alike.files
+
+
+def test_without_masses_a_short_runs_decoys_find_their_own_targets():
+    def search(scans, label):
+        rows = [
+            [f"{scans}_{label}_{i}", label, str(i), str(i * int(label) % 17), "K.A.R", "p"]
+            for i in range(scans)
+        ]
+        return [["SpecId", "Label", "ScanNr", "score", "Peptide", "Proteins"], *rows]
+
+    results = rescore(search(300, "1"), search(300, "-1"), search(200, "1"), search(200, "-1"), *QUICK)
+    assert results.summary["spectra"] == 500
+    assert results.warned("1 more such pairs")
+    # Both PSMs of a spectrum compete, so each run keeps one for each of its scans.
+    results = rescore(search(300, "1"), search(300, "-1"), search(200, "1"), search(200, "-1"), *QUICK, "-Y")
+    assert sum(name.startswith("200_") for name in results.by_id("score")) == 200
+
+
+def test_proteins_that_look_joined_are_pointed_out():
+    pin = simulated()
+    for row in pin[1:]:
+        row[26] += ";" + row[26] + "b"
+    assert rescore(pin, *QUICK, "-f", "auto").warned("give -K ';'")
+    assert not rescore(pin, *QUICK, "-f", "auto", "-K", ";").warned("give -K")
+
+
+def test_only_new_weights_may_replace_those_that_are_read(tmp_path):
+    weights = tmp_path / "weights"
+    weights.write_text(plain().files["w"])
+    assert "would overwrite" in refusal(simulated(), "-W", weights, "-r", weights)
+    assert weights.read_text() == plain().files["w"]
 
 
 def test_a_missing_scan_column_is_pointed_out():

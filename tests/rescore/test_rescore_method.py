@@ -163,6 +163,7 @@ def test_tied_competitions_favour_neither_label(tmp_path):
 def test_a_subset_trains_models_whose_mean_scores_every_row():
     pin = simulated(6000)
     results = rescore(pin, "-N", 1500)
+    assert results.warned("q-values can be too low")
     model = results.weights(raw=True).mean(0)
     assert in_file_order(results, pin) == pytest.approx(features(pin) @ model[:-1] + model[-1], abs=1e-4)
     trained_on = [int(line.split()[-1]) for line in results.log.splitlines() if line.startswith("Fold")]
