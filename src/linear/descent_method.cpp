@@ -293,8 +293,7 @@ class DescentMethod final : public Method {
     int spent = 0;
     for (const std::size_t job : unfinished) {
       rest.push_back(subproblems[job]);
-      // A start that crawled makes TRON's first gains small, and so can stop it early.
-      if (!is_primal_l2(options_.solver) || endings[job].converged) rest.back().initial = rest.back().weights;
+      rest.back().initial = rest.back().weights;
       spent = std::max(spent, endings[job].iterations);
     }
     TrainOptions options = options_;

@@ -142,13 +142,12 @@ struct FitDiagonalFloor : Preconditioning<T, false> {
   }
   static LGPU_PORTABLE void finish(ProblemState& state, const Sums& sums) {
     constexpr double kLeastFloor = 4;
-    constexpr double kMostFloor = 1000;       // or unscaled columns below it would stay unscaled
     constexpr double kLeastSlope = 1.0 / 32;  // limits the growth in a round
     const double rows = state.limits.support_rows / 2 + 1;
     const double floor = state.diagonal_floor;
     const double slope = std::fmax(1 - sums.second / (floor * floor * rows), kLeastSlope);
     const double fitted = floor + (kLeastFloor + sums.first / rows - floor) / slope;
-    state.diagonal_floor = std::fmin(std::fmax(fitted, kLeastFloor), kMostFloor);
+    state.diagonal_floor = std::fmin(std::fmax(fitted, kLeastFloor), state.limits.most_floor);
   }
 };
 

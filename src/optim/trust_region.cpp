@@ -82,6 +82,7 @@ ProblemState::Limits TrustRegion::next_limits() const {
                               .gap = rule_.gap,
                               .least_steps = 4,
                               .most_steps = most_cg_steps_};
+  if (creeping_) limits.most_floor /= 10;
   if (gradient_is_small()) return limits;
   const double closeness = std::pow(last_decrease_ / standing_.objective, 0.25);
   const double residual = 0.3 * standing_.gradient_goal;
