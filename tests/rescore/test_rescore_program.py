@@ -81,7 +81,8 @@ def test_pipelines_command_lines(folder, percolator, lines):
     for line in lines:
         done = call(folder, *line.split(), program=percolator)
         assert (done.returncode, done.stdout) == (0, ""), done.stderr
-        assert "WARNING" not in done.stderr
+        warnings = [each for each in done.stderr.splitlines() if "WARNING" in each]
+        assert all("with -N" in each for each in warnings)  # The file is too small for a subset.
         for name in {"psms", "peptides", "proteins"}.intersection(line.replace("=", " ").split()):
             targets, decoys = (parse((folder / file).read_text()) for file in (name, f"decoy_{name}"))
             assert targets[0] == decoys[0] == (PROTEIN_HEADER if name == "proteins" else MATCH_HEADER)
