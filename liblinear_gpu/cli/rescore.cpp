@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/program.h"
 #include "cli/rescore_findings.h"
+#include "core/stopwatch.h"
 #include "io/messages.h"
 #include "io/numbers.h"
 #include "rescore/levels.h"
@@ -82,10 +83,7 @@ class Rescoring final : public Observer {
   }
 
  private:
-  void end_phase(const std::string& phase) {
-    const auto began = std::exchange(phase_began_, std::chrono::steady_clock::now());
-    found_.seconds.emplace_back(phase, std::chrono::duration<double>(phase_began_ - began).count());
-  }
+  void end_phase(const std::string& phase) { found_.seconds.emplace_back(phase, stopwatch_.lap()); }
 
   // Has the output written, if it is wanted. It takes its place when all are complete.
   void write(Command::Output output, FunctionRef<void(OutputFile&)> fill) {
@@ -222,7 +220,7 @@ class Rescoring final : public Observer {
   Findings found_;
   rescore::PsmTable& table_ = found_.table;
   std::array<std::optional<GuardedOutput>, Command::kOutputs> files_;
-  std::chrono::steady_clock::time_point phase_began_ = std::chrono::steady_clock::now();
+  Stopwatch stopwatch_;
 };
 
 void run(std::span<char* const> words) {
