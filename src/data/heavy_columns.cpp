@@ -54,16 +54,16 @@ Values split_row(const RowBlock& block, std::size_t row, std::span<const std::ui
 
 // Returns the number of rows that it has shown.
 std::size_t scan_sample(const RowSource& source, Range rows, RowSource::Visitor visit) {
-  constexpr std::size_t kRowsPerPlace = 4, kMostPlaces = 256;
-  const std::size_t places = std::min(divide_up(rows.size(), kRowsPerPlace), kMostPlaces);
-  std::size_t shown = 0;
-  for (std::size_t place = 0; place < places; ++place) {
-    const Range part = even_part(rows.size(), places, place);
-    const std::size_t count = std::min(part.size(), kRowsPerPlace);
-    source.scan({rows.first + part.first, rows.first + part.first + count}, visit);
-    shown += count;
+  constexpr std::size_t kRowsPerPlace = 4, kPlaces = 256;
+  if (rows.size() <= kRowsPerPlace * kPlaces) {
+    source.scan(rows, visit);
+    return rows.size();
   }
-  return shown;
+  for (std::size_t place = 0; place < kPlaces; ++place) {
+    const std::size_t first = rows.first + even_part(rows.size(), kPlaces, place).first;
+    source.scan({first, first + kRowsPerPlace}, visit);
+  }
+  return kRowsPerPlace * kPlaces;
 }
 
 // Those that stand out above 1 and above all but a few others. Data of few columns is solved with its whole

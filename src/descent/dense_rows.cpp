@@ -46,6 +46,16 @@ class DenseRows final : public RowMatrix {
     }
   }
 
+  void multiply(Range range, const double* vector, double* scores) const override {
+    for (std::size_t row = range.first; row < range.last; ++row) scores[row] = product(values(row), vector);
+  }
+
+  void accumulate(Range range, const double* scales, double* vector) const override {
+    for (std::size_t row = range.first; row < range.last; ++row) {
+      if (scales[row] != 0) add(row, scales[row], vector, 1);
+    }
+  }
+
   void add_squares(std::size_t row, double scale, double* vector, std::size_t /*step*/) const override {
     const T* x = values(row);
     for (std::size_t j = 0; j < width; ++j) vector[j] += scale * x[j] * x[j];

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -112,6 +113,7 @@ class ProximalNewton {
       costs_[row] = task_.examples[row].cost;
     }
     std::fill(curvatures_.begin(), curvatures_.end(), 0.0);
+    expected_when_relaxed_ = kInfinity;
     objective_ = evaluate(0) + norm_at(0);
     linearise();
   }
@@ -180,8 +182,8 @@ class ProximalNewton {
     return norm;
   }
 
-  std::vector<Coordinate> list_columns(std::span<const double> slopes) {
-    std::vector<Coordinate> listed = model_->list(slopes, curvatures_, weights_, wanted_);
+  std::vector<Coordinate> list_columns(std::span<const double> slopes, std::span<const double> curvatures) {
+    std::vector<Coordinate> listed = model_->list(slopes, curvatures, weights_, wanted_);
     for (std::size_t place = 0; place < block_.size(); ++place) {
       const auto at = std::partition_point(listed.begin(), listed.end(), [&](const Coordinate& each) {
         return each.column < block_.packed[place];
@@ -198,7 +200,7 @@ class ProximalNewton {
       const double kept = kept_curvature_ * curvatures_[row];
       curvatures_[row] = std::max(true_curvatures_[row], kept > kLeastKept * costs_[row] ? kept : 0);
     }
-    coordinates_ = list_columns(slopes_);
+    coordinates_ = list_columns(slopes_, curvatures_);
     Violations& sums = violations_ = {};
     for (const Coordinate& at : coordinates_) {
       const double size = std::isfinite(x_.norms[at.column] * slope_norm_)
@@ -251,7 +253,7 @@ class ProximalNewton {
     return largest;
   }
 
-  // The dual objective is concave and 0 at 0, so slopes that change by a share lose at most that of it.
+  // By the rows' own slopes.
   void raise_bound() {
     if (!block_.rotation.last_is_free) {
       const double error = product_error() * slope_norm_;
@@ -260,14 +262,42 @@ class ProximalNewton {
         largest = std::max(largest, std::abs(at.gradient) + error * x_.norms[at.column]);
       test_.raise_bound(dual_value(task_, slopes_, 1 / largest));
     }
-    if (block_.size() == 0) return;
-    std::vector<double> slopes(slopes_.begin(), slopes_.end()), weights;
+    if (block_.size() > 0) raise_bound_by({slopes_.begin(), slopes_.end()});
+  }
+
+  // The dual objective is concave and 0 at 0, so slopes that change by a share lose at most that of it.
+  void raise_bound_by(std::vector<double> slopes) {
+    std::vector<double> weights;
     for (const std::uint32_t column : block_.packed) weights.push_back(weights_[column]);
     const Correction rest = correct_slopes(block_, task_, weights, slopes, 1e-3 * test_.tolerance());
     const double error = (product_error() + rest.share) * std::sqrt(dot(slopes, slopes));
     const double largest =
-        std::max(rest.largest_gradient, largest_light_gradient(list_columns(slopes), error));
+        std::max(rest.largest_gradient, largest_light_gradient(list_columns(slopes, curvatures_), error));
     test_.raise_bound((1 - rest.share) * dual_value(task_, slopes, 1 / largest));
+  }
+
+  // It costs about as much as a step, so it is tried where it should succeed. Sweeps do nothing for heavy
+  // columns.
+  void try_relaxed_slopes() {
+    if (block_.has_heavy_columns()) return;
+    const double allowed = test_.allowed_gap(objective_);
+    double expected = 0;
+    for (const Coordinate& at : coordinates_) {
+      const double weight = weights_[at.column];
+      expected += std::abs(weight) * violation(weight, at.gradient, penalty_of(at, block_));
+    }
+    if (!(expected < std::min(allowed, expected_when_relaxed_ / 2))) return;
+    expected_when_relaxed_ = expected;
+
+    std::vector<double> slopes(slopes_.begin(), slopes_.end()), room(slopes.size());
+    find_room(task_, slopes, room);
+    const bool room_is_curvature = task_.loss == Loss::kLogistic;
+    std::vector<Coordinate> listed = room_is_curvature ? coordinates_ : list_columns(slopes, room);
+    model_->begin(room, listed);
+    // The penalty's share of the gap grows with the slack, and the rows' share with its square.
+    const double slack = std::min(allowed / norm_at(0), std::sqrt(test_.tolerance())) / 4;
+    relax_slopes(*model_, listed, block_, task_, slack, [&] { task_.pulse(done_); }, slopes);
+    raise_bound_by(std::move(slopes));
   }
 
   // Scores that are only ever updated drift.
@@ -280,10 +310,17 @@ class ProximalNewton {
     objective_noise_ = roundoff * terms * slope_norm_ + product_error() * objective_;
   }
 
+  // About a lower bound on the gap of the shrunken slopes, which takes no pass over the rows.
+  double least_gap_of_slopes() const {
+    const double factor = 1 / largest_light_gradient(coordinates_, 0);
+    double pull = 0;
+    for (const Coordinate& at : coordinates_) pull += weights_[at.column] * at.gradient;
+    return norm_at(0) + factor * pull + (1 - factor) * (1 - factor) * (objective_ - norm_at(0)) / 4;
+  }
+
   bool is_proven() {
-    constexpr double kHopeless = 1.5;
-    const bool hopeless = block_.size() == 0 && largest_light_gradient(coordinates_, 0) > kHopeless;
-    if (!hopeless) raise_bound();
+    if (block_.size() > 0 || least_gap_of_slopes() <= test_.allowed_gap(objective_)) raise_bound();
+    if (!test_.is_met(objective_)) try_relaxed_slopes();
     if (!test_.is_met(objective_)) return false;
     score_afresh();
     return test_.is_met(objective_, objective_noise_);
@@ -330,19 +367,25 @@ class ProximalNewton {
   void admit_few_columns() {
     constexpr std::size_t kRowsPerColumn = 16;
     constexpr std::size_t kLeast = 200;
-    const auto newcomers =
-        std::partition(coordinates_.begin(), coordinates_.end(),
-                       [&](const Coordinate& at) { return weights_[at.column] != 0 || at.place > 0; });
-    const std::size_t most = std::max({kLeast, scores_.size() / kRowsPerColumn,
-                                       static_cast<std::size_t>(newcomers - coordinates_.begin()) / 2});
-    if (static_cast<std::size_t>(coordinates_.end() - newcomers) <= most) return;
+    const auto is_new = [&](const Coordinate& at) { return weights_[at.column] == 0 && at.place == 0; };
     const auto gain = [](const Coordinate& at) {
       const double excess = soft_threshold(at.gradient, 1);
       return excess == 0 ? 0 : excess * excess / (at.curvature + at.damping);
     };
-    std::nth_element(newcomers, newcomers + most, coordinates_.end(),
-                     [&](const Coordinate& a, const Coordinate& b) { return gain(a) > gain(b); });
-    coordinates_.erase(newcomers + most, coordinates_.end());
+    const auto newcomers = static_cast<std::size_t>(std::ranges::count_if(coordinates_, is_new));
+    const std::size_t most =
+        std::max({kLeast, scores_.size() / kRowsPerColumn, (coordinates_.size() - newcomers) / 2});
+    if (newcomers <= most) return;
+    std::vector<double> gains;
+    for (const Coordinate& at : coordinates_) {
+      if (is_new(at)) gains.push_back(gain(at));
+    }
+    std::nth_element(gains.begin(), gains.begin() + most - 1, gains.end(), std::greater());
+    const double least = gains[most - 1];
+    auto ties = std::count(gains.begin(), gains.begin() + most, least);  // that there is room for
+    std::erase_if(coordinates_, [&](const Coordinate& at) {
+      return is_new(at) && (gain(at) < least || (gain(at) == least && --ties < 0));
+    });
   }
 
   // The longer a solve takes, the more work each step gets.
@@ -421,6 +464,7 @@ class ProximalNewton {
   double objective_ = 0, objective_noise_ = 0;
   double kept_curvature_ = task_.loss == Loss::kLogistic ? 0 : 0.3;
   double done_ = 0;
+  double expected_when_relaxed_ = kInfinity;
 };
 
 }  // namespace

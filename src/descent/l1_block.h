@@ -22,6 +22,7 @@ struct L1Block {
   void find_in(const ColumnMap& map);
 
   std::size_t size() const { return rotation.size(); }
+  bool has_heavy_columns() const { return size() > (rotation.last_is_free ? 1 : 0); }
   bool is_free(std::size_t place) const { return rotation.last_is_free && place + 1 == size(); }
   const double* row(std::size_t i) const { return &values[i * size()]; }
 

@@ -1,7 +1,9 @@
 // With many columns, X is stored by column, and coordinate descent keeps X s up to date.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "descent/l1_model.h"
@@ -19,23 +21,26 @@ class Columns final : public L1Matrix {
   };
 
   // A counting sort, in parts of the rows.
-  Columns(RowSource& source, const Survey& survey, int threads)
-      : map_(ColumnMap::unchanged(source.columns())) {
-    const std::size_t columns = source.columns();
+  Columns(RowSource& source, const Survey& survey, int threads) {
     // Each part has its own cursors, so there are only as many as take less memory than the data.
-    const auto parts =
-        static_cast<std::size_t>(threads_for(static_cast<std::size_t>(survey.entries), columns + 1, threads));
-    std::vector<Buffer<std::size_t>> cursors(parts);
+    const auto parts = static_cast<std::size_t>(
+        threads_for(static_cast<std::size_t>(survey.entries), source.columns() + 1, threads));
+    std::vector<Buffer<std::uint32_t>> counts(parts);
     parallel_for(threads, parts, [&](std::size_t part) {
-      cursors[part] = Buffer<std::size_t>(columns + 1);
+      counts[part] = Buffer<std::uint32_t>(source.columns());
       source.scan(even_part(source.rows(), parts, part), [&](const RowBlock& block) {
-        for_each_by_column(block, cursors[part].data() + 1, [](std::size_t, std::size_t& count) { ++count; });
+        for_each_by_column(block, counts[part].data(), [](std::size_t, std::uint32_t& count) { ++count; });
       });
     });
+    const Buffer<std::uint32_t> sources = order_by_length(counts);
+    std::vector<Buffer<std::size_t>> cursors(parts);
+    for (Buffer<std::size_t>& of_part : cursors) of_part = Buffer<std::size_t>(map_.packed_columns + 1);
     std::size_t total = 0;
-    for (std::size_t j = 1; j <= columns; ++j) {
-      for (Buffer<std::size_t>& of_part : cursors) total += std::exchange(of_part[j], total);
+    for (std::size_t j = 0; j < map_.packed_columns; ++j) {
+      for (std::size_t part = 0; part < parts; ++part)
+        cursors[part][j + 1] = std::exchange(total, total + counts[part][sources[j]]);
     }
+    counts.clear();
     entries_ = Buffer<Entry>(total);
     parallel_for(threads, parts, [&](std::size_t part) {
       const Range rows = even_part(source.rows(), parts, part);
@@ -56,6 +61,34 @@ class Columns final : public L1Matrix {
   void fetch_start(std::size_t j) const { __builtin_prefetch(&starts_[j]); }
 
  private:
+  // Makes the map, and returns the source's column for each packed one. Loops over columns of one length are
+  // predictable. Unused columns are dropped.
+  Buffer<std::uint32_t> order_by_length(const std::vector<Buffer<std::uint32_t>>& counts) {
+    map_.source_columns = counts[0].size();
+    map_.packed = Buffer<std::uint32_t>(map_.source_columns);
+    Buffer<std::uint32_t> used(map_.source_columns + 1);
+    std::size_t count = 0;
+    for (std::size_t j = 0; j < map_.source_columns; ++j) {
+      std::uint32_t length = 0;
+      for (const Buffer<std::uint32_t>& of_part : counts) length += of_part[j];
+      map_.packed[j] = std::min(length, kShortColumn + 1) - 1;
+      used[count] = static_cast<std::uint32_t>(j);
+      count += length > 0 ? 1 : 0;
+    }
+    static_assert(ColumnMap::kUnused == std::uint32_t{0} - 1);
+    map_.first_folded = map_.packed_columns = count;
+    std::array<std::uint32_t, kShortColumn + 1> next{};
+    for (std::size_t i = 0; i < count; ++i) ++next[map_.packed[used[i]]];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::uint32_t{0});
+    Buffer<std::uint32_t> sources(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      std::uint32_t& packed = map_.packed[used[i]];
+      packed = next[packed]++;
+      sources[packed] = used[i];
+    }
+    return sources;
+  }
+
   void measure_columns(int threads) {
     norms = Buffer<double>(map_.packed_columns);
     typical_sizes = Buffer<float>(norms.size());
@@ -72,15 +105,21 @@ class Columns final : public L1Matrix {
   }
 
   void scatter(const RowSource& source, Range rows, std::size_t* cursors) {
+    std::vector<std::uint32_t> packed;
     std::vector<Entry*> places;
     auto row = static_cast<std::uint32_t>(rows.first);
     source.scan(rows, [&](const RowBlock& block) {
-      const std::size_t first = block.starts[0];
-      places.resize(std::max<std::size_t>(places.size(), block.starts[block.rows] - first));
-      for_each_by_column(block, cursors, [&](std::size_t e, std::size_t& cursor) {
-        places[e] = &entries_[cursor++];
-        __builtin_prefetch(places[e], 1);
+      const std::size_t first = block.starts[0], count = block.starts[block.rows] - first;
+      places.resize(std::max(places.size(), count));
+      packed.resize(places.size());
+      for_each_by_column(block, std::as_const(map_.packed).data(), [&](std::size_t e, std::uint32_t column) {
+        packed[e] = column;
+        __builtin_prefetch(cursors + column, 1);
       });
+      for (std::size_t e = 0; e < count; ++e) {
+        places[e] = &entries_[cursors[packed[e]]++];
+        __builtin_prefetch(places[e], 1);
+      }
       for (std::size_t i = 0; i < block.rows; ++i, ++row) {
         for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e) {
           *places[e - first] = {row, static_cast<T>(block.values[e])};
@@ -110,19 +149,17 @@ class ColumnModel final : public StepModel {
     parallel_for(task_.threads, found.size(), [&](std::size_t piece) {
       const Range range = even_part(weights.size(), found.size(), piece);
       auto next_wanted = std::lower_bound(wanted.begin(), wanted.end(), range.first);
-      for (std::size_t j = range.first; j < range.last; ++j) {
-        double gradient = 0, curvature = 0;
-        for (const auto& [row, value] : x_.column(j)) {
-          gradient += double{value} * rows_[row].change;
-          curvature += double{value} * value * rows_[row].curvature;
+      // Whether a column is listed is a coin toss, so they are gathered without a branch.
+      std::array<Coordinate, 64> batch;
+      for (std::size_t first = range.first; first < range.last; first += batch.size()) {
+        std::size_t count = 0;
+        for (std::size_t j = first; j < std::min(first + batch.size(), range.last); ++j) {
+          const bool is_wanted = next_wanted != wanted.end() && *next_wanted == j;
+          if (is_wanted) ++next_wanted;
+          const Coordinate& at = batch[count] = measure(j);
+          count += int{weights[j] != 0} | int{!(std::abs(at.gradient) <= 1)} | int{is_wanted};
         }
-        const bool is_wanted = next_wanted != wanted.end() && *next_wanted == j;
-        if (is_wanted) ++next_wanted;
-        if (weights[j] == 0 && std::abs(gradient) <= 1 && !is_wanted) continue;
-        found[piece].push_back({.column = static_cast<std::uint32_t>(j),
-                                .entries = static_cast<std::uint32_t>(x_.column(j).size()),
-                                .gradient = gradient,
-                                .curvature = curvature});
+        found[piece].insert(found[piece].end(), batch.begin(), batch.begin() + count);
       }
     });
     for (std::size_t piece = 1; piece < found.size(); ++piece) {
@@ -187,6 +224,10 @@ class ColumnModel final : public StepModel {
     for (std::size_t i = 0; i < rows_.size(); ++i) score_changes[i] = rows_[i].change;
   }
 
+  void follow(std::span<double> slopes) override {
+    for (std::size_t i = 0; i < rows_.size(); ++i) slopes[i] += double{rows_[i].curvature} * rows_[i].change;
+  }
+
   std::size_t free_sweeps(std::span<const Coordinate> coordinates) const override {
     constexpr std::size_t kEntriesPerColumn = 8;  // what visiting a column costs by itself
     std::size_t work = 1;
@@ -200,6 +241,18 @@ class ColumnModel final : public StepModel {
     T change;  // of the score; during list(), the slope
     T curvature;
   };
+
+  // During list().
+  Coordinate measure(std::size_t column) const {
+    const auto entries = x_.column(column);
+    Coordinate at{.column = static_cast<std::uint32_t>(column),
+                  .entries = static_cast<std::uint32_t>(entries.size())};
+    for (const auto& [row, value] : entries) {
+      at.gradient += double{value} * rows_[row].change;
+      at.curvature += double{value} * value * rows_[row].curvature;
+    }
+    return at;
+  }
 
   template <class OfRow>
   double gather(std::size_t column, const OfRow& of_row) const {

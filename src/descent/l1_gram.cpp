@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backend/cpu/kernels.h"
 #include "descent/l1_model.h"
 #include "descent/loops.h"
 
@@ -13,19 +14,16 @@ namespace {
 class GramModel final : public StepModel {
  public:
   GramModel(const RowMatrix& x, const Task& task)
-      : x_(x), task_(task), held_(x.rows), step_(x.width), product_(x.width) {}
+      : x_(x), task_(task), held_(x.rows), rows_(x.rows), changes_(x.rows), step_(x.width), product_(x.width) {}
 
   // Columns at 0 cost next to nothing here, and correlated ones often come into play during a step.
   std::vector<Coordinate> list(std::span<const double> slopes, std::span<const double> /*curvatures*/,
                                std::span<const double> /*weights*/,
                                std::span<const std::uint32_t> /*wanted*/) override {
     Buffer<double> gradient(x_.width);
-    add_in_parts(x_.rows, x_.entries, task_.threads, gradient, [&](Range range, double* sum) {
-      for (std::size_t row = range.first; row < range.last; ++row) {
-        if (slopes[row] != 0) x_.add(row, slopes[row], sum, 1);
-      }
-    });
+    add_in_parts(x_.rows, x_.entries, task_.threads, gradient, [&](Range range, double* sum) { x_.accumulate(range, slopes.data(), sum); });
     std::vector<Coordinate> coordinates;
+    coordinates.reserve(x_.columns());
     for (std::size_t j = 0; j < x_.columns(); ++j)
       coordinates.push_back({.column = static_cast<std::uint32_t>(j),
                              .entries = static_cast<std::uint32_t>(x_.width),
@@ -56,8 +54,8 @@ class GramModel final : public StepModel {
                 std::span<double> out) override {
     std::vector<double> spread(x_.width);
     for (std::size_t i = 0; i < columns.size(); ++i) spread[columns[i]] = in[i];
-    for (std::size_t i = 0; i < columns.size(); ++i)
-      out[i] = dot({&gram_[columns[i] * x_.width], x_.width}, spread);
+    cpu::kernels<double>().multiply({gram_.data(), columns.size(), x_.width, x_.width, columns.data()},
+                                    {spread.data(), 1, x_.width, x_.width}, out.data(), 0);
   }
 
   Gram gram() const override { return {gram_.data(), x_.width}; }
@@ -66,14 +64,17 @@ class GramModel final : public StepModel {
 
   void finish(std::span<double> score_changes) override { score(step_, score_changes); }
 
+  void follow(std::span<double> slopes) override {
+    Buffer<double> changes(x_.rows);
+    finish(changes);
+    for (std::size_t row = 0; row < x_.rows; ++row) slopes[row] += held_[row] * changes[row];
+  }
+
   void score(std::span<const double> weights, std::span<double> scores) const override {
     Buffer<double> padded(x_.width);
     std::copy(weights.begin(), weights.end(), padded.begin());
     parallel_for(task_.threads, task_.threads, [&](std::size_t part) {
-      const Range range = even_part(x_.rows, task_.threads, part);
-      for (std::size_t row = range.first; row < range.last; ++row) {
-        scores[row] = task_.examples[row].cost != 0 ? x_.dot(row, padded.data(), 1) : 0;
-      }
+      x_.multiply(even_part(x_.rows, task_.threads, part), padded.data(), scores.data());
     });
   }
 
@@ -88,21 +89,23 @@ class GramModel final : public StepModel {
   // Lists the rows whose curvature is off by more than this share, with what they lack, and holds the new
   // one.
   void find_changes(std::span<const double> curvatures, double tolerance) {
-    rows_.clear();
-    changes_.clear();
-    for (std::size_t row = 0; row < x_.rows; ++row) {
-      const double change = curvatures[row] - held_[row];
-      if (std::abs(change) <= tolerance * curvatures[row]) continue;
-      rows_.push_back(static_cast<std::uint32_t>(row));
-      changes_.push_back(change);
-      held_[row] = curvatures[row];
+    changed_ = 0;
+    for (std::size_t row = 0; row < x_.rows; ++row) {  // without a branch, as it would be a coin toss
+      rows_[changed_] = static_cast<std::uint32_t>(row);
+      changed_ += std::abs(curvatures[row] - held_[row]) > tolerance * curvatures[row] ? 1 : 0;
     }
+    for (std::size_t i = 0; i < changed_; ++i)
+      changes_[i] = curvatures[rows_[i]] - std::exchange(held_[rows_[i]], curvatures[rows_[i]]);
+  }
+
+  Buffer<double> gram_of_changes() const {
+    return gram_matrix(x_, {rows_.data(), changed_}, {changes_.data(), changed_}, task_.threads);
   }
 
   void form_gram(std::span<const double> curvatures) {
     std::fill(held_.begin(), held_.end(), 0.0);
     find_changes(curvatures, 0);
-    gram_ = gram_matrix(x_, rows_, changes_, task_.threads);
+    gram_ = gram_of_changes();
     largest_diagonal_.resize(x_.columns());
     for (std::size_t j = 0; j < x_.columns(); ++j) largest_diagonal_[j] = gram_[j * (x_.width + 1)];
   }
@@ -114,9 +117,10 @@ class GramModel final : public StepModel {
     constexpr double kLeastLeft = 1e-3;  // of a diagonal element
     if (gram_.size() == 0) return false;
     find_changes(curvatures, kTolerance);
+    if (changed_ == 0) return true;
     const auto flat = static_cast<std::size_t>(std::count(curvatures.begin(), curvatures.end(), 0.0));
-    if (rows_.size() * 10 > (x_.rows - flat) * 9) return false;
-    const Buffer<double> more = gram_matrix(x_, rows_, changes_, task_.threads);
+    if (changed_ * 10 > (x_.rows - flat) * 9) return false;
+    const Buffer<double> more = gram_of_changes();
     for (std::size_t e = 0; e < more.size(); ++e) gram_[e] += more[e];
     for (std::size_t j = 0; j < x_.columns(); ++j) {
       const double diagonal = gram_[j * (x_.width + 1)];
@@ -129,8 +133,9 @@ class GramModel final : public StepModel {
   const RowMatrix& x_;
   const Task& task_;
   Buffer<double> held_;  // the curvatures that the matrix has
-  std::vector<std::uint32_t> rows_;
-  std::vector<double> changes_;
+  Buffer<std::uint32_t> rows_;
+  Buffer<double> changes_;
+  std::size_t changed_ = 0;  // the length of those two lists
   std::vector<double> largest_diagonal_;  // since the matrix was formed
   Buffer<double> gram_, step_, product_;
 };

@@ -14,6 +14,8 @@
 
 namespace lgpu::descent {
 
+inline constexpr std::uint32_t kShortColumn = 32;  // entries
+
 // A column that a Newton step may change.
 struct Coordinate {
   std::uint32_t column = 0;
@@ -33,7 +35,8 @@ class StepModel {
   virtual ~StepModel() = default;
 
   // Lists the columns whose weight is not 0 or whose gradient, X'slopes, exceeds the penalty of 1 in size,
-  // and those that are `wanted`, which ascend. It may list more. It ends any step.
+  // and those that are `wanted`, which ascend. It may list more. The list ascends, and short columns come
+  // first in it, in the order of their lengths. It ends any step.
   virtual std::vector<Coordinate> list(std::span<const double> slopes, std::span<const double> curvatures,
                                        std::span<const double> weights,
                                        std::span<const std::uint32_t> wanted) = 0;
@@ -56,6 +59,8 @@ class StepModel {
   virtual void expect(std::span<Coordinate* const> next) const = 0;
   // Writes X s, and ends the step.
   virtual void finish(std::span<double> score_changes) = 0;
+  // Adds D X s to the slopes, and ends the step.
+  virtual void follow(std::span<double> slopes) = 0;
   // How many sweeps over these coordinates cost about as much as list() and begin() do.
   virtual std::size_t free_sweeps(std::span<const Coordinate> coordinates) const = 0;
   // Writes X weights, in float64.

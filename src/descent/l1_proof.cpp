@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "descent/dual_losses.h"
+#include "descent/l1_step.h"
 #include "descent/loops.h"
 #include "descent/row_matrix.h"
 #include "optim/block_proof.h"
@@ -32,11 +33,7 @@ class Corrector {
   // Finds the correction that brings the active columns to their goals, and where it takes the others.
   void plan() {
     constexpr double kDamping = 1e-22;
-    for (std::size_t i = 0; i < room_.size(); ++i) {
-      const double size = std::abs(slopes_[i]);
-      room_[i] =
-          task_.loss == Loss::kLogistic && size > 0 ? size * (1 - size / task_.examples[i].cost) : size;
-    }
+    find_room(task_, slopes_, room_);
     sums_.assign(2 * size_, 0);
     add_in_parts(room_.size(), block_.values.size(), task_.threads, sums_, [&](Range rows, double* sums) {
       for (std::size_t i = rows.first; i < rows.last; ++i) {
@@ -110,9 +107,44 @@ class Corrector {
 
 }  // namespace
 
+void find_room(const Task& task, std::span<const double> slopes, std::span<double> room) {
+  for (std::size_t i = 0; i < room.size(); ++i) {
+    const double size = std::abs(slopes[i]);
+    room[i] = task.loss == Loss::kLogistic && size > 0 ? size * (1 - size / task.examples[i].cost) : size;
+  }
+}
+
+// The relaxation method of Agmon, Motzkin and Schoenberg. It needs far fewer sweeps than a Newton step does,
+// as a column that is within its limit is left alone.
+void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1Block& block, const Task& task,
+                  double slack, FunctionRef<void()> pulse, std::span<double> slopes) {
+  constexpr std::size_t kLeastSweeps = 16;
+  constexpr double kBoldness = 1.7;
+  const std::size_t most_sweeps = kLeastSweeps + model.free_sweeps(listed);
+  double worst = kInfinity;
+  for (std::size_t sweep = 0; sweep < most_sweeps && worst > slack; ++sweep) {
+    pulse();
+    worst = 0;
+    for (const Coordinate& at : listed) {
+      const double penalty = penalty_of(at, block);
+      const double excess = soft_threshold(at.gradient + model.product(at.column), penalty);
+      if (excess == 0 || !(at.curvature > 0)) continue;
+      worst = std::max(worst, std::abs(excess));
+      model.move(at.column, -(kBoldness * excess + std::copysign(slack * penalty, excess)) / at.curvature);
+    }
+  }
+  model.follow(slopes);
+  for (std::size_t i = 0; i < slopes.size(); ++i) {
+    const Example& row = task.examples[i];
+    const double most = task.loss == Loss::kLogistic || row.cost == 0 ? row.cost : kInfinity;
+    slopes[i] = -row.target * std::clamp(-row.target * slopes[i], 0.0, most);
+  }
+}
+
 Correction correct_slopes(const L1Block& block, const Task& task, std::span<const double> weights,
                           std::span<double> slopes, double slack) {
   constexpr int kRounds = 2;
+  if (block.size() == 0) return {};
   Corrector corrector(block, task, weights, slopes);
   for (int round = 0; round < kRounds; ++round) {
     corrector.plan();

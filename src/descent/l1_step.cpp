@@ -12,7 +12,6 @@
 namespace lgpu::descent {
 namespace {
 
-constexpr std::uint32_t kShortColumn = 32;  // entries
 constexpr double kLeastDamping = 1e-26;     // of a curvature: about where its rounding begins to count
 
 double curvature_of(const Coordinate& at) {
@@ -37,26 +36,30 @@ class Sweeper {
  public:
   explicit Sweeper(StepProblem& problem) : problem_(problem), model_(problem.model) {}
 
-  // The coordinates must be in the order of their lengths.
   void choose_pivot() {
     if (problem_.coordinates.empty() || model_.gram().entries != nullptr) return;
-    Coordinate& longest = problem_.coordinates.back();
+    const auto place = std::max_element(problem_.coordinates.rbegin(), problem_.coordinates.rend(),
+                                        [](const auto& a, const auto& b) { return a.entries < b.entries; });
+    Coordinate& longest = *place;
     if (2 * std::size_t{longest.entries} < problem_.rows || !(longest.curvature > 0)) return;
     pivot_ = &longest;
     std::vector<std::uint32_t> columns;
     for (const Coordinate& at : problem_.coordinates) columns.push_back(at.column);
     std::vector<double> unit(columns.size()), overlaps(columns.size());
-    unit.back() = 1;
+    unit[&longest - problem_.coordinates.data()] = 1;
     model_.multiply(columns, unit, overlaps);
     for (std::size_t i = 0; i < columns.size(); ++i) problem_.coordinates[i].overlap = overlaps[i];
   }
 
   void list_all() {
     active_.clear();
+    active_.reserve(problem_.coordinates.size());
     for (Coordinate& at : problem_.coordinates) {
       if (&at != pivot_) active_.push_back(&at);
     }
   }
+
+  void shuffle_all() { problem_.shuffler.shuffle(std::span(active_)); }
 
   // Short columns come first, in the order of their lengths, which makes their loops predictable. The long
   // ones are the correlated ones, and need a new order each time. Coming last, they end with small
@@ -157,17 +160,20 @@ class Face {
  public:
   explicit Face(StepProblem& problem) : problem_(problem) {
     std::vector<Coordinate*> heavy;
+    members_.reserve(problem.coordinates.size());
     for (Coordinate& at : problem.coordinates) {
       if (problem.weights[at.column] + at.step != 0) (at.place > 0 ? heavy : members_).push_back(&at);
     }
     light_ = members_.size();
     members_.insert(members_.end(), heavy.begin(), heavy.end());
-    for (const Coordinate* at : members_) {
-      columns_.push_back(at->column);
-      weights_.push_back(problem.weights[at->column] + at->step);
-      penalties_.push_back(penalty_of(*at, problem.block));
-      gradients_.push_back(gradient_of(*at, problem.model) +
-                           std::copysign(penalties_.back(), weights_.back()));
+    columns_.resize(size());
+    weights_ = penalties_ = gradients_ = std::vector<double>(size());
+    for (std::size_t i = 0; i < size(); ++i) {
+      const Coordinate& at = *members_[i];
+      columns_[i] = at.column;
+      weights_[i] = problem.weights[at.column] + at.step;
+      penalties_[i] = penalty_of(at, problem.block);
+      gradients_[i] = gradient_of(at, problem.model) + std::copysign(penalties_[i], weights_[i]);
     }
   }
 
@@ -339,9 +345,9 @@ std::size_t jump(StepProblem& problem, double violation_goal, std::size_t most_s
 }  // namespace
 
 double sweep_once(StepProblem& problem) {
-  problem.shuffler.shuffle(problem.coordinates);
   Sweeper sweeper(problem);
   sweeper.list_all();
+  sweeper.shuffle_all();
   return sweeper.sweep().violation;
 }
 
@@ -351,10 +357,6 @@ void find_step(StepProblem& problem, double violation_goal, std::size_t most_swe
   constexpr double kSlow = 0.7;  // of the violation of the sweep before
   const bool must_jump = problem.block.size() > 0 || problem.model.gram().entries != nullptr;
   const std::size_t sweeps_per_jump = must_jump ? 4 : 16;
-  std::sort(problem.coordinates.begin(), problem.coordinates.end(),
-            [](const Coordinate& a, const Coordinate& b) {
-              return std::pair(a.entries, a.column) < std::pair(b.entries, b.column);
-            });
   Sweeper sweeper(problem);
   sweeper.choose_pivot();
   double left = 0;

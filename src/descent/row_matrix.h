@@ -23,6 +23,9 @@ class RowMatrix {
   virtual double dot(std::size_t row, const double* vector, std::size_t step) const = 0;
   // vector += scale * row
   virtual void add(std::size_t row, double scale, double* vector, std::size_t step) const = 0;
+  // The same two for many rows. `scores` and `scales` are by row.
+  virtual void multiply(Range range, const double* vector, double* scores) const = 0;
+  virtual void accumulate(Range range, const double* scales, double* vector) const = 0;
   virtual void add_squares(std::size_t row, double scale, double* vector, std::size_t step) const = 0;
   // Adds X'DX over these rows, with one weight each, to at least the lower triangle of `gram`.
   virtual void add_products(std::span<const std::uint32_t> picks, const double* weights, double* gram) const;

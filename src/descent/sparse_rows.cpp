@@ -65,6 +65,16 @@ class SparseRows final : public RowMatrix {
     vector[columns() * step] = 0;
   }
 
+  [[gnu::flatten]] void multiply(Range range, const double* vector, double* scores) const override {
+    for (std::size_t row = range.first; row < range.last; ++row) scores[row] = dot(row, vector, 1);
+  }
+
+  [[gnu::flatten]] void accumulate(Range range, const double* scales, double* vector) const override {
+    for (std::size_t row = range.first; row < range.last; ++row) {
+      if (scales[row] != 0) add(row, scales[row], vector, 1);
+    }
+  }
+
   void add_squares(std::size_t row, double scale, double* vector, std::size_t step) const override {
     for_each_group(row, step, [&](const auto& at, const auto& value) {
       for (std::size_t e = 0; e < kGroup; ++e) vector[at(e)] += scale * value(e) * value(e);
@@ -113,7 +123,7 @@ class SparseRows final : public RowMatrix {
   double squares(std::size_t row) const override { return records_[row].squares; }
 
  private:
-  static constexpr std::size_t kGroup = 4;
+  static constexpr std::size_t kGroup = HotEntries::kGroup;
   static constexpr std::size_t kPartEntries = 1 << 22;
 
   struct Record {

@@ -85,7 +85,7 @@ Packed pack_for(const TrainOptions& options, RowSource& source, const DataShape&
   // X'DX has the square of the block's cancellation.
   constexpr double kMostCancellation = 1e4;
   auto block = std::make_unique<descent::L1Block>(source, bias_of(options), shape.threads);
-  if (block->size() > (options.regularize_bias ? 0 : 1)) precision = Precision::kDouble;
+  if (block->has_heavy_columns()) precision = Precision::kDouble;
   auto x = suits_gram_matrix(shape) && block->cancellation <= kMostCancellation
                ? descent::with_gram_matrix(by_rows(), shape.threads)
                : descent::pack_columns(source, shape.expected, precision, shape.threads);
