@@ -99,15 +99,24 @@ double dot(const std::vector<double>& a, const std::vector<double>& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
+// Such a column is parallel to no frequent one. Mixed with those, it would become so wherever its own rows lose
+// their curvature.
+bool is_rare(const std::vector<double>& column) {
+  return 16 * static_cast<std::size_t>(std::count(column.begin(), column.end(), 0.0)) > 15 * column.size();
+}
+
 // One-sided Jacobi, which keeps its accuracy however much the columns' sizes differ. It turns the first
 // `count` columns until they are orthogonal, and the rows of the rotation with them.
 void orthogonalise(std::vector<std::vector<double>>& columns, std::size_t count, Rotation& rotation) {
   constexpr int kMostSweeps = 12;
   constexpr double kOrthogonal = 1e-3;  // a cosine; the sample tells no more
+  std::vector<bool> rare(count);
+  for (std::size_t a = 0; a < count; ++a) rare[a] = is_rare(columns[a]);
   for (int sweep = 0, turns = 1; sweep < kMostSweeps && turns > 0; ++sweep) {
     turns = 0;
     for (std::size_t a = 0; a < count; ++a) {
       for (std::size_t b = 0; b < a; ++b) {
+        if (rare[a] != rare[b]) continue;
         const double aa = dot(columns[a], columns[a]), bb = dot(columns[b], columns[b]);
         const double ab = dot(columns[a], columns[b]);
         if (!(std::abs(ab) > kOrthogonal * std::sqrt(aa) * std::sqrt(bb))) continue;
@@ -182,6 +191,7 @@ Rotation find_rotation(const RowSource& source, Range rows, Bias bias) {
   const std::size_t turned = size - (rotation.last_is_free ? 1 : 0);
   const double bias_squares = rotation.last_is_free ? dot(sample.back(), sample.back()) : 0;
   for (std::size_t a = 0; a < turned && bias_squares > 0; ++a) {
+    if (is_rare(sample[a])) continue;
     const double mean = dot(sample[a], sample.back()) / bias_squares;
     for (std::size_t i = 0; i < sample[a].size(); ++i) sample[a][i] -= mean * sample.back()[i];
     rotation.matrix[a * size + turned] = -mean;

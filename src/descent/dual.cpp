@@ -25,8 +25,7 @@ Ending run_methods(DualState& state) {
   const RowMatrix& x = state.x;
   const std::size_t unknowns = x.columns() * state.task.outputs;
   const bool newton_is_cheap = unknowns <= kFewColumns && x.rows >= kManyRowsPerColumn * unknowns;
-  const bool has_block_proof = state.task.block != nullptr && state.task.outputs == 1;
-  if (!has_block_proof && !newton_is_cheap) {
+  if (state.task.block == nullptr && !newton_is_cheap) {
     const auto newton_work = factored_multipliers_work(x, state.task.outputs);
     const Ending ending = descend(state, newton_work.value_or(kPassesBeforeConjugateGradients));
     if (ending != Ending::kCrawling) return ending;

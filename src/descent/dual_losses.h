@@ -71,13 +71,16 @@ class IntervalDual {
     return std::abs(*b) < row.cost && (*b != 0 || (regression_ && insensitivity_ == 0));
   }
 
-  // How far b can move either way while worth(b) stays linear. For the plain losses only.
+  // Multiplies a change of the score by how far b can move either way while worth(b) stays linear. For the
+  // plain losses only.
+  void apply_room(const Example& row, const double* b, double* change) const { *change *= room(row, b); }
+  bool has_room(const Example& row, const double* b) const { return room(row, b) > 0; }
+
+ private:
   double room(const Example& row, const double* b) const {
     const double to_bound = row.cost - std::abs(*b);
     return regression_ && insensitivity_ == 0 ? to_bound : std::min(to_bound, std::abs(*b));
   }
-
- private:
   double excess(const Example& row, double s) const {
     return regression_ ? std::abs(row.target - s) - insensitivity_ : 1 - row.target * s;
   }
@@ -171,29 +174,24 @@ class CrammerSingerDual {
     return sum;
   }
 
-  // A projection onto a simplex, by Michelot's method: `level` falls until the outputs below it are together
-  // short of it by exactly the cost.
+  // A projection onto a simplex, by Michelot's method. The cost comes in only if it binds, as it would swamp
+  // variables that are far smaller.
   void step(const Example& row, const double* s, const double* b, double q, double* next) const {
     const double rate = 1 / q;
-    double least = kInfinity;
+    const std::size_t y = own(row);
+    double least = 0;
     for (std::size_t c = 0; c < outputs_; ++c) {
-      next[c] = b[c] - bound(row, c) - bid(row, s, c) * rate;
+      next[c] = c == y ? kInfinity : (b[c] - b[y]) - (1 + s[c] - s[y]) * rate;
       least = std::min(least, next[c]);
     }
-    for (std::size_t c = 0; c < outputs_; ++c) next[c] -= least;
-    double level = row.cost;
-    for (std::size_t last_count = outputs_ + 1;;) {
-      std::size_t count = 0;
-      double sum = row.cost;
-      for (std::size_t c = 0; c < outputs_; ++c) {
-        count += next[c] < level ? 1 : 0;
-        sum += next[c] < level ? next[c] : 0;
-      }
-      level = sum / static_cast<double>(count);
-      if (count >= last_count || count <= 1) break;
-      last_count = count;
+    double level = least < 0 ? find_level(next, 0, 0, 1) : 0;
+    const double own_dual = std::min(-level, row.cost);
+    if (own_dual == row.cost) {
+      for (std::size_t c = 0; c < outputs_; ++c) next[c] -= least;
+      level = find_level(next, row.cost, row.cost, 0);
     }
-    for (std::size_t c = 0; c < outputs_; ++c) next[c] = bound(row, c) - std::max(level - next[c], 0.0);
+    for (std::size_t c = 0; c < outputs_; ++c) next[c] = std::min(next[c] - level, 0.0);
+    next[y] = 0 + own_dual;
   }
 
   bool matters(const Example& row, const double* s, const double* b, double margin,
@@ -215,7 +213,39 @@ class CrammerSingerDual {
     return b[output] < bound(row, output);
   }
 
+  // Turns a change of the scores into the change of b that it calls for, which keeps b feasible while no score
+  // changes by more than a half. Each variable moves in proportion to its distance from its bound.
+  void apply_room(const Example& row, const double* b, double* change) const {
+    const std::size_t y = own(row);
+    const double base = change[y];
+    double mean = 0, sum = 0;
+    for (std::size_t c = 0; c < outputs_; ++c) mean -= b[c] * (change[c] -= base) / row.cost;
+    for (std::size_t c = 0; c < outputs_; ++c) sum += change[c] = c == y ? 0 : -b[c] * (change[c] - mean);
+    change[y] = -sum;
+  }
+
+  bool has_room(const Example& row, const double* b) const {
+    std::size_t free = 0;
+    for (std::size_t c = 0; c < outputs_; ++c) free += is_free(row, b, c) ? 1 : 0;
+    return free > 1;
+  }
+
  private:
+  // Lowers the level until it is `extra` plus the values below it, over `others` plus their number.
+  double find_level(const double* values, double level, double extra, std::size_t others) const {
+    for (std::size_t last_count = outputs_;;) {
+      std::size_t count = 0;
+      double sum = extra;
+      for (std::size_t c = 0; c < outputs_; ++c) {
+        count += values[c] < level ? 1 : 0;
+        sum += values[c] < level ? values[c] : 0;
+      }
+      level = sum / static_cast<double>(count + others);
+      if (count >= last_count || count <= 1) return level;
+      last_count = count;
+    }
+  }
+
   static std::size_t own(const Example& row) { return static_cast<std::uint32_t>(row.target); }
   static double bound(const Example& row, std::size_t c) { return c == own(row) ? row.cost : 0; }
   static double bid(const Example& row, const double* s, std::size_t c) {

@@ -12,13 +12,22 @@
 #include "backend/cpu/kernels.h"
 #include "descent/dual_losses.h"
 #include "descent/dual_state.h"
+#include "descent/kink_proof.h"
 #include "descent/loops.h"
-#include "optim/block_proof.h"
 
 namespace lgpu::descent {
 namespace {
 
 constexpr std::size_t kMostFactored = 2048;
+constexpr int kMostCgSteps = 200;
+constexpr double kUsualSteps = 15;  // of Newton's method
+
+// Of forming the Hessian from so many rows and factoring it, in entries.
+double factoring_work(const RowMatrix& x, std::size_t outputs, double rows) {
+  constexpr double kFactoredPerEntry = 24;  // a third of a cube, by fast matrix products
+  const auto size = static_cast<double>(x.width * outputs);
+  return rows * gram_work_per_row(x) + size * size * size / kFactoredPerEntry;
+}
 
 template <class RowLoss>
 class Multipliers {
@@ -55,6 +64,7 @@ class Multipliers {
         best_bound = state_.test.bound();
         idle_steps = 0;
       }
+      if (2 * idle_steps == kMostIdleSteps) cg_work_ = kInfinity;
       if (state_.iterations >= last_iteration) return Ending::kOutOfIterations;
       find_step();
       const double decrease = -dot(gradient_, step_) / 2;
@@ -159,50 +169,10 @@ class Multipliers {
     const double of_rows = std::max(sums.loss - sums.worth + dot(state_.weights, gradient_), 0.0);
     for (std::size_t j = 0; j < gradient_.size(); ++j) gradient_[j] = state_.weights[j] - gradient_[j];
     const double dual_norm = std::sqrt(dot(state_.duals, state_.duals));
-    const double residual = std::sqrt(dot(gradient_, gradient_)) + product_error() * norm_ * dual_norm;
-    double total = of_rows + residual * residual / 2;
-    if constexpr (!RowLoss::kCoupled) {
-      if (state_.task.block != nullptr) total = std::min(total, gap_with_block(of_rows, dual_norm));
-    }
-    return {objective, of_rows, total};
-  }
-
-  double product_error() const { return 0x1p-53 * (8 + std::sqrt(static_cast<double>(x_.rows))); }
-
-  // The proof of optim/block_proof.h, with the dual variables' room in the place of the curvature. A row's
-  // share of the gap is linear within that room, so it grows by no more than the score's move times itself.
-  double gap_with_block(double of_rows, double dual_norm) {
-    const ColumnBlock& block = *state_.task.block;
-    // Takes the block's elements out of a vector, and returns the squares of the others.
-    const auto split = [&](Buffer<double>& vector, std::vector<double>& taken) {
-      for (const ColumnBlock::Column& column : block.columns)
-        taken.push_back(std::exchange(vector[column.number], 0));
-      return dot(vector, vector);
-    };
-    BlockPoint point{.gradient = {},
-                     .slope_norm = dual_norm,
-                     .rows = static_cast<double>(x_.rows),
-                     .product_error = product_error(),
-                     .reach = 1};
-    std::copy(gradient_.begin(), gradient_.end(), step_.begin());
-    point.light_norm = std::sqrt(split(step_, point.gradient));
-
-    BlockHessian hessian;
-    Buffer<double> unit(step_.size());
-    for (const ColumnBlock::Column& column : block.columns) {
-      unit[column.number] = 1;
-      std::fill(step_.begin(), step_.end(), 0.0);
-      add_in_parts(x_.rows, x_.entries, threads_, step_, [&](Range range, double* sum) {
-        for (std::size_t row = range.first; row < range.last; ++row) {
-          const double room = loss_.room(examples_[row], &state_.duals[row]);
-          if (room > 0) state_.add_row(row, room * state_.score(row, unit.data(), 0), sum, 0);
-        }
-      });
-      hessian.light_squares.push_back(split(step_, hessian.entries));
-      unit[column.number] = 0;
-    }
-    const BlockVerdict verdict = prove_with_block(block, point, hessian);
-    return verdict.gap + (1 + verdict.largest_move) * of_rows;
+    const double residual = std::sqrt(dot(gradient_, gradient_)) + product_error(x_) * norm_ * dual_norm;
+    const double useful = (objective - state_.test.bound()) / 2;
+    return {objective, of_rows,
+            std::min(of_rows + residual * residual / 2, gap_with_block(state_, gradient_, of_rows, useful))};
   }
 
   // A row adds x x' / stiffness to the Hessian for each output, times this.
@@ -242,11 +212,24 @@ class Multipliers {
 
   void find_step() {
     find_curvatures();
-    if (state_.layout.size <= kMostFactored) {
+    if (should_factor()) {
       solve_by_factoring();
     } else {
       solve_by_conjugate_gradients();
     }
+  }
+
+  // With few rows, a whole solve by conjugate gradients can take less time than one factor. But they need more
+  // Newton steps and may fail, so they get only the time that the factors would take.
+  bool should_factor() const {
+    if (state_.layout.size > kMostFactored) return false;
+    const double factoring = factoring_work(x_, outputs(), static_cast<double>(curved_.size()));
+    return factoring < kMostCgSteps * product_work() || cg_work_ > kUsualSteps * factoring;
+  }
+
+  // Of one step of conjugate gradients, in entries.
+  double product_work() const {
+    return static_cast<double>(4 * (x_.entries / x_.rows * curved_.size() + state_.layout.size));
   }
 
   void solve_by_factoring() {
@@ -270,12 +253,39 @@ class Multipliers {
         }
       }
     }
+    if constexpr (RowLoss::kCoupled) stiffen_sums(hessian);
     for (std::size_t j = 0; j < size; ++j) {
       hessian[j * size + j] += 1;
       step_[j] = -gradient_[j];
     }
     cpu::factor_cholesky(hessian.data(), size, size);
     cpu::kernels<double>().solve_factored({hessian.data(), size, size, size}, step_.data());
+  }
+
+  // Moving a column's weights all alike changes no loss, so the penalty alone holds their sum at 0. In a heavy
+  // column rounding would drown that, so the factored matrix gets more of it. The step stays the same.
+  void stiffen_sums(Buffer<double>& hessian) const {
+    const std::size_t size = state_.layout.size;
+    for (std::size_t j = 0; j < x_.width; ++j) {
+      double trace = 0;
+      for (std::size_t at = j; at < size; at += x_.width) trace += hessian[at * size + at];
+      for (std::size_t at = j; at < size; at += x_.width) {
+        for (std::size_t other = j; other <= at; other += x_.width)
+          hessian[at * size + other] += trace / static_cast<double>(outputs() * outputs());
+      }
+    }
+  }
+
+  // Subtracts each column's mean over coupled outputs.
+  void centre_outputs(Buffer<double>& vector) const {
+    if constexpr (!RowLoss::kCoupled) return;
+    const Layout& layout = state_.layout;
+    for (std::size_t j = 0; j < x_.width; ++j) {
+      double* column = &vector[j * layout.step];
+      double sum = 0;
+      for (std::size_t c = 0; c < outputs(); ++c) sum += column[c * layout.output_step];
+      for (std::size_t c = 0; c < outputs(); ++c) column[c * layout.output_step] -= sum / static_cast<double>(outputs());
+    }
   }
 
   void multiply_hessian(const Buffer<double>& vector, Buffer<double>& product) {
@@ -306,7 +316,6 @@ class Multipliers {
 
   // Preconditioned by the diagonal.
   void solve_by_conjugate_gradients() {
-    constexpr int kMostSteps = 200;
     constexpr double kForcing = 0.02;  // step i must gain this over i of the decrease so far
     const Layout& layout = state_.layout;
     Buffer<double> diagonal(layout.size), residual(layout.size), direction(layout.size), product(layout.size);
@@ -330,14 +339,17 @@ class Multipliers {
       step_[j] = 0;
     }
     double last_rz = kInfinity, decrease = 0;
-    for (int i = 1; i <= kMostSteps; ++i) {
+    for (int i = 1; i <= kMostCgSteps; ++i) {
+      cg_work_ += product_work();
       state_.pulse();
+      centre_outputs(residual);
       double rz = 0;
       for (std::size_t j = 0; j < layout.size; ++j) rz += residual[j] * residual[j] * diagonal[j];
       if (!(rz > 0)) return;
       const double beta = rz / std::exchange(last_rz, rz);
       for (std::size_t j = 0; j < layout.size; ++j)
         direction[j] = residual[j] * diagonal[j] + beta * direction[j];
+      centre_outputs(direction);
       multiply_hessian(direction, product);
       const double alpha = rz / dot(direction, product);
       for (std::size_t j = 0; j < layout.size; ++j) {
@@ -406,6 +418,7 @@ class Multipliers {
   double norm_ = 0;  // of X
   double width_ = 0;
   double least_width_ = 0;
+  double cg_work_ = 0;
   float kept_curvature_ = 0;
   Buffer<double> centre_, scores_, changes_;  // by row, then output
   Buffer<float> curvatures_;                  // likewise; 1 on the rounded part
@@ -421,14 +434,10 @@ Ending run_multipliers(DualState& state) {
 }
 
 std::optional<double> factored_multipliers_work(const RowMatrix& x, std::size_t outputs) {
-  constexpr double kSteps = 15;
   constexpr double kCurvedShare = 0.1;
-  constexpr double kFactoredPerEntry = 24;  // a third of a cube, by fast matrix products
   if (x.width * outputs > kMostFactored) return std::nullopt;
-  const auto size = static_cast<double>(x.width * outputs);
-  const double forming = kCurvedShare * static_cast<double>(x.rows) * gram_work_per_row(x);
-  return kSteps * (1 + (forming + size * size * size / kFactoredPerEntry) /
-                           static_cast<double>(x.entries + x.rows) / 2);
+  const double factoring = factoring_work(x, outputs, kCurvedShare * static_cast<double>(x.rows));
+  return kUsualSteps * (1 + factoring / static_cast<double>(x.entries + x.rows) / 2);
 }
 
 }  // namespace lgpu::descent

@@ -7,6 +7,8 @@
 namespace lgpu {
 namespace {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 // Gauss-Jordan elimination in place. Returns false if a pivot is not positive.
 bool invert(std::vector<double>& matrix, std::size_t size) {
   for (std::size_t p = 0; p < size; ++p) {
@@ -62,42 +64,54 @@ std::optional<EnclosedSolution> enclose_solution(std::span<const double> matrix,
 
 // While no score moves by more than half the reach, the rows' share of the gap is at most c'B'DBc. The
 // block's residual is the penalty's part of A c. Together they are at most g'c.
+//
+// Damping a column, by adding to its diagonal element, leaves that part of its residual to be paid for.
 BlockVerdict prove_with_block(const ColumnBlock& block, const BlockPoint& point,
                               const BlockHessian& hessian) {
-  const std::size_t size = block.size();
+  const std::size_t size = block.size(), penalised = size - (block.last_is_free ? 1 : 0);
   const double error = point.product_error + block.relative_error;
-  std::vector<double> matrix = hessian.entries, noise(size);
-  for (std::size_t a = 0; a < size; ++a) {
-    if (!block.last_is_free || a + 1 < size) matrix[a * size + a] += 1;
+  std::vector<double> noise(size), damping(size);
+  for (std::size_t a = 0; a < size; ++a)
     noise[a] = error * block.columns[a].largest * std::sqrt(point.rows) * point.slope_norm;
-  }
   // A Hessian product adds up all rows in the values' own type.
   const double hessian_error = 2 * error + point.product_error * std::sqrt(point.rows);
-  auto solution = enclose_solution(matrix, hessian_error, point.gradient, noise);
-  // Few rows with curvature can leave heavy columns dependent. Adding to the diagonal helps, but that part of
-  // the residual stays, and must be paid for.
-  std::vector<double> added(size);
-  if (!solution) {
-    for (std::size_t a = 0; a < size - (block.last_is_free ? 1 : 0); ++a) {
-      added[a] = 8 * static_cast<double>(size * size) * hessian_error * matrix[a * size + a];
-      matrix[a * size + a] += added[a];
-    }
-    solution = enclose_solution(matrix, hessian_error, point.gradient, noise);
-  }
-  BlockVerdict verdict{std::numeric_limits<double>::infinity(), {}};
-  if (!solution) return verdict;
 
-  double in_block = 0;
-  double light = point.light_norm + point.product_error * std::sqrt(block.other_squares) * point.slope_norm;
-  for (std::size_t a = 0; a < size; ++a) {
-    verdict.step.push_back(-solution->value[a]);
-    verdict.predicted_decrease += point.gradient[a] * solution->value[a] / 2;
-    in_block += solution->largest[a] * (std::abs(point.gradient[a]) + noise[a]) +
-                std::pow(added[a] * solution->largest[a], 2);
-    light += solution->largest[a] * std::sqrt(hessian.light_squares[a]);
-    verdict.largest_move += solution->largest[a] * block.columns[a].largest;
+  const auto judge = [&] {
+    std::vector<double> matrix = hessian.entries;
+    for (std::size_t a = 0; a < penalised; ++a) matrix[a * size + a] += 1 + damping[a];
+    BlockVerdict verdict{kInfinity, {}};
+    const auto solution = enclose_solution(matrix, hessian_error, point.gradient, noise);
+    if (!solution) return verdict;
+    double in_block = 0;
+    double light = point.light_norm + point.product_error * std::sqrt(block.other_squares) * point.slope_norm;
+    for (std::size_t a = 0; a < size; ++a) {
+      verdict.step.push_back(-solution->value[a]);
+      verdict.predicted_decrease += point.gradient[a] * solution->value[a] / 2;
+      in_block += solution->largest[a] * (std::abs(point.gradient[a]) + noise[a]) +
+                  std::pow(damping[a] * solution->largest[a], 2);
+      light += solution->largest[a] * std::sqrt(hessian.light_squares[a]);
+      verdict.largest_move += solution->largest[a] * block.columns[a].largest;
+    }
+    if (verdict.largest_move <= point.reach / 2) verdict.gap = in_block + light * light / 2;
+    return verdict;
+  };
+  BlockVerdict verdict = judge();
+  if (verdict.step.empty()) {  // Few rows with curvature can leave heavy columns dependent.
+    for (std::size_t a = 0; a < penalised; ++a)
+      damping[a] = 8 * static_cast<double>(size * size) * hessian_error * (1 + hessian.entries[a * size + a]);
+    verdict = judge();
   }
-  if (verdict.largest_move <= point.reach / 2) verdict.gap = in_block + light * light / 2;
+  if (verdict.gap < kInfinity) return verdict;
+
+  // A column with next to no curvature, such as a rare one, would move its rows beyond the reach.
+  for (std::size_t a = 0; a < penalised; ++a) {
+    const double pull = (std::abs(point.gradient[a]) + noise[a]) * block.columns[a].largest;
+    const double enough = 4 * static_cast<double>(size) * pull / point.reach;
+    damping[a] = std::max(damping[a], enough - hessian.entries[a * size + a]);
+  }
+  const BlockVerdict damped = judge();
+  verdict.gap = damped.gap;
+  verdict.largest_move = damped.largest_move;
   return verdict;
 }
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse as sp
-from random_cases import BY_NEWTON, FREE_BIAS, REGRESSION, Case, Dice
+from random_cases import BY_NEWTON, CRAMMER_SINGER, FREE_BIAS, ONE_CLASS, REGRESSION, Case, Dice
 
 from bench.c_api import Options
 
-SOLVERS = (0, 0, 0, 2, 2, 2, 11, 11, 5, 5, 5, 6, 6, 6, 1, 1, 7, 12, 3, 13)
+SOLVERS = (0, 0, 0, 2, 2, 2, 11, 11, 5, 5, 5, 6, 6, 6, 1, 1, 7, 12, 3, 13, 4, 4, 21)
 
 
 @dataclass
@@ -69,6 +69,12 @@ def numeric_columns(dice, rows):
         for _ in range(dice.pick(1, 1, 2, 5)):
             price = (dice.magnitude(5, 3e5) * rng.lognormal(0, 1, rows)).round(2)
             add(price * (rng.random(rows) < dice.pick(1, 1, 0.2)))
+    if dice.has("refunds", 0.1):  # So few rows have one that a sample may miss them all.
+        add((dice.magnitude(100, 1e7) * rng.lognormal(0, 1, rows)).round() * (rng.random(rows) < 3 / rows))
+    if dice.has("many measures", 0.1):
+        size = rng.lognormal(0, 0.5, rows)
+        for _ in range(int(dice.magnitude(10, 100))):
+            add((dice.magnitude(1, 1e5) * size * rng.lognormal(0, 0.5, rows)).round(2))
     if dice.has("id", 0.2):
         add(int(dice.magnitude(1, 1e8)) + np.arange(rows), rng.normal(size=rows))
     if columns and dice.has("near duplicate", 0.2):
@@ -81,7 +87,7 @@ def numeric_columns(dice, rows):
 
 def draw_labels(dice, sparse, causes, solver):
     rng, rows = dice.rng, sparse.shape[0]
-    outputs = 3 if solver not in REGRESSION and dice.has("three classes", 0.1) else 1
+    outputs = 3 if solver not in REGRESSION and dice.has("three classes", 0.8 if solver == CRAMMER_SINGER else 0.1) else 1
     causes = np.c_[sparse @ rng.normal(size=(sparse.shape[1], outputs)), causes]
     causes = (causes - causes.mean(0)) / (causes.std(0) + 1e-9)
     scores = causes @ rng.normal(size=(causes.shape[1], outputs))
@@ -99,22 +105,24 @@ def draw_case(seed):
     dice = Dice(seed)
     solver, columns = dice.pick(*SOLVERS), int(dice.magnitude(10, 20_000))
     # The judge factors a matrix of the shorter side. Threads and float32 begin at 65,536 values.
-    rows = int(dice.magnitude(60, 12_000 if columns <= 400 else 900))
+    side = 300 if solver == CRAMMER_SINGER else 900
+    rows = int(dice.magnitude(60, 12_000 if columns <= 0.45 * side else side))
     sparse = (text if dice.has("text", 0.4) else indicators)(dice, rows, columns)
     if dice.has("duplicate columns", 0.15):
         sparse = sp.hstack([sparse, sparse[:, :5]])
     numbers, causes = numeric_columns(dice, rows) if dice.has("numbers", 0.8) else np.ones((2, rows, 0))
     y = draw_labels(dice, sparse, causes, solver)
-    bias = dice.pick(1, 1, 1, -1)
+    bias = -1 if solver == ONE_CLASS else dice.pick(1, 1, 1, -1)
     options = Options(
         c=dice.magnitude(1e-4, 1e6) if dice.has("any C", 0.6) else 1,
+        nu=dice.pick(0.5, 0.1, 0.01) if solver == ONE_CLASS else 0.5,
         eps=dice.pick(*[None] * 8, 0.1, 1e-3),
         free_bias=bias == 1 and solver in FREE_BIAS and dice.has("free bias", 0.25),
         class_weights=((1, dice.magnitude(0.1, 50)),)
         if solver <= 7 and dice.has("class weights", 0.15)
         else (),
     )
-    weights = dice.rng.integers(4, size=rows * dice.has("row weights", 0.1))
+    weights = dice.rng.integers(4, size=rows * dice.has("row weights", 0.1 * (solver != ONE_CLASS)))
     weights[np.unique(y, return_index=True)[1][: 3 * bool(len(weights))]] = 1  # No class drops out.
     placements = ("gpu", "mix", "rows", "features") if solver in BY_NEWTON and rows < 2000 else ()
     x = sp.hstack([sparse, numbers], format="csr")

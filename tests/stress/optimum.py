@@ -5,11 +5,12 @@ objective of some weights, and so never below the optimum.
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, solve_triangular
-from scipy.special import expit
+from scipy.special import expit, logsumexp, softmax
 
 
 def rounded_size(t, width):
@@ -56,6 +57,33 @@ class Objective:
 
     def value(self, w, width=0):
         return self.losses(self.scores(w), width)[0].sum() + self.penalties(w, width)[0].sum()
+
+
+@dataclass
+class CrammerSinger(Objective):
+    """Each row stands once for each pair of outputs, whose difference of scores it gives."""
+
+    pairs: np.ndarray = None  # By pair and output: 1, -1 and zeros.
+
+    @classmethod
+    def of(cls, sparse, numeric, own_output, cost, outputs):
+        unit = np.eye(outputs)
+        pairs = np.array([unit[a] - unit[b] for a, b in combinations(range(outputs), 2)])
+        return cls(sp.kron(sparse, pairs, "csr"), np.kron(numeric, pairs), own_output, cost, 4, pairs=pairs)
+
+    def losses(self, scores, width):
+        outputs = self.pairs.shape[1]
+        scores = scores.reshape(len(self.cost), -1) @ self.pairs / outputs
+        own = self.target[:, None] == np.arange(outputs)
+        bids = scores - scores[own][:, None] + ~own
+        if not width:
+            return np.array([self.cost * bids.max(1)])
+        shares = softmax(bids / width, axis=1)
+        first, second = self.pairs.argmax(1), self.pairs.argmin(1)
+        slopes = shares[:, first] * own[:, second] - shares[:, second] * own[:, first]
+        values = width * logsumexp(bids / width, axis=1, keepdims=True) / len(first) + 0 * slopes
+        curvatures = shares[:, first] * shares[:, second] / width
+        return (self.cost[:, None] * np.array([values, slopes, curvatures])).reshape(3, -1)
 
 
 def light_solver(x, curvature, diagonal):
@@ -106,7 +134,7 @@ def descend(problem, w, width, most_steps, precision):
 
 
 def least_objective(problem, start, most_steps=30):
-    if problem.solver not in (3, 5, 6, 13):
+    if problem.solver not in (3, 4, 5, 6, 13):
         return problem.value(descend(problem, start, 0, most_steps, 1e-10))
     # The widths are such that rounding off costs about these shares of the objective.
     w, least = start, problem.value(start)

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from differential import parse_arguments, start_of_command, train_peer
 from everyday_cases import draw_case
-from optimum import Objective, least_objective
-from random_cases import REGRESSION
+from optimum import CrammerSinger, Objective, least_objective
+from random_cases import CRAMMER_SINGER, ONE_CLASS, REGRESSION
 from threadpoolctl import threadpool_limits
 
 from bench.c_api import SOLVERS
@@ -44,9 +44,17 @@ def problems_of(case, model):
     options, light, rows = case.options, case.x.shape[1] - case.numeric, len(case.y)
     used = np.unique(case.x[:, :light].indices)
     numeric = np.c_[case.x[:, light:].toarray(), np.full((rows, int(case.bias >= 0)), case.bias)]
+    costs = options.c * (case.row_weights if len(case.row_weights) else np.ones(rows)) * 1.0
+    if case.solver == CRAMMER_SINGER:
+        for label, weight in options.class_weights:
+            costs[case.y == label] *= weight
+        own = (case.y[:, None] == model.labels).argmax(1)
+        problem = CrammerSinger.of(case.x[:, used], numeric, own, costs, len(model.labels))
+        yield problem, np.r_[model.w[used], model.w[light:]].ravel()
+        return
     for output, w in enumerate(model.w.T):
         target = case.y if case.solver in REGRESSION else np.where(case.y == model.labels[output], 1.0, -1.0)
-        cost = options.c * (case.row_weights if len(case.row_weights) else np.ones(rows)) * 1.0
+        cost = costs.copy()
         for label, weight in options.class_weights:
             cost[(case.y == label) & ((target > 0) | (len(model.labels) == 2))] *= weight
         problem = Objective(case.x[:, used], numeric, target, cost, case.solver, options.p, options.free_bias)
@@ -55,11 +63,28 @@ def problems_of(case, model):
 
 def allowed_share(case):
     tolerance = case.options.eps or SOLVERS[case.solver][1]
-    return min(tolerance, 0.01) if case.solver in (0, 2, 5, 6, 11) else 0.05 * min(tolerance, 0.2)
+    return min(tolerance, 0.01) if case.solver in (0, 2, 5, 6, 11, 21) else 0.05 * min(tolerance, 0.2)
+
+
+def one_class_bound(case, model):
+    """The lower bound on the optimum that any weights give, with the best threshold for them."""
+    w = model.w[:, 0].astype(np.longdouble)
+    scores = np.sort(case.x @ w)
+    filled = np.minimum(np.arange(len(scores)) + 1, case.options.nu * len(scores))
+    return float(np.diff(filled, prepend=0) @ scores - w @ w / 2)
+
+
+def check_one_class_gap(case, model, said):
+    ours, bound = (model.w**2).sum() / 2, max(one_class_bound(case, model), 0)
+    if not ours - bound <= said["gap"] + JUDGE_NOISE * ours:
+        return f"false gap: {said}, but the objective is {ours:.12g} and the bound {bound:.12g}"
+    return ""
 
 
 def check_gaps(case, model, report):
     """The first thing that the report says and is not so."""
+    if case.solver == ONE_CLASS:
+        return check_one_class_gap(case, model, report["problems"][0])
     for (problem, w), said in zip(problems_of(case, model), report["problems"], strict=True):
         ours, least = problem.value(w), least_objective(problem, w)
         if not max(ours, said["objective"]) - least <= said["gap"] + JUDGE_NOISE * ours:
@@ -70,13 +95,18 @@ def check_gaps(case, model, report):
     return ""
 
 
+def objective_of(case, model):
+    if case.solver == ONE_CLASS:
+        return (model.w**2).sum() / 2
+    return sum(problem.value(w) for problem, w in problems_of(case, model))
+
+
 def check_against_peer(case, model):
     rows = np.repeat(np.arange(len(case.y)), case.row_weights if len(case.row_weights) else 1)
     theirs = train_peer(replace(case, x=case.x[rows], y=case.y[rows]))
-    ours, peers = (
-        sum(problem.value(w) for problem, w in problems_of(case, each))
-        for each in (model, theirs or replace(model, w=0 * model.w))
-    )
+    if theirs is None and case.solver == ONE_CLASS:
+        return ""  # w = 0 is not feasible.
+    ours, peers = (objective_of(case, each) for each in (model, theirs or replace(model, w=0 * model.w)))
     return "" if ours <= peers * (1 + 1e-6) else f"unproven at {ours:.6g}, above LIBLINEAR's {peers:.6g}"
 
 

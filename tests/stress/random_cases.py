@@ -10,6 +10,7 @@ from bench.shapes import uniform_pattern
 from bench.workloads import zipf_pattern
 
 REGRESSION = (11, 12, 13)
+CRAMMER_SINGER = 4
 ONE_CLASS = 21
 BY_NEWTON = (0, 1, 2, 7, 11, 12)  # These can run on GPUs and ranks.
 FREE_BIAS = (0, 2, 5, 6, 11)
