@@ -12,7 +12,7 @@ from bench.kernel_data import KERNEL_OPTIONS, kernel_file
 from bench.libsvm_text import write_libsvm
 from bench.rescore_pin import FEATURES, SEARCHES, correct_matches, write_pin
 from bench.shapes import POINTS, draw_point
-from bench.workloads import REAL_DATA, WORKLOADS
+from bench.workloads import REAL_DATA, WORKLOADS, titles
 
 HEART_SCALE = Path("/usr/share/doc/liblinear-tools/examples/heart_scale")
 
@@ -67,7 +67,7 @@ def load_dataset(name: str, scale: float, seed: int) -> Dataset:
         print(f"Generating {stem}", flush=True)
         text.parent.mkdir(parents=True, exist_ok=True)
         labels.unlink(missing_ok=True)
-        x, y = WORKLOADS[name](np.random.default_rng(seed), scale)
+        x, y = (titles if name == "titles" else WORKLOADS[name])(np.random.default_rng(seed), scale)
         sp.save_npz(matrix, write_libsvm(text, x, y), compressed=False)
         np.save(labels, y.astype(float))
     return Dataset(text, sp.load_npz(matrix), np.load(labels))

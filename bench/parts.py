@@ -107,6 +107,11 @@ def sweep_point(bench: Bench, solver: int) -> Contenders:
     return train_calls(bench, solver, max(1, VALUES_PER_SWEEP_RUN // values))
 
 
+def on_one_thread(bench: Bench, solver: int, cost: float) -> Contenders:
+    calls = max(1, VALUES_PER_SWEEP_RUN // bench.data.x.nnz)
+    return train_calls(replace(bench, threads=1), solver, calls, Options(c=cost))
+
+
 def passes_and_bandwidth(bench: Bench, solver: int) -> Contenders:
     def run() -> Run:
         return replace(bench.count_passes(solver), read_bytes_per_second=read_bytes_per_second(bench.threads))
@@ -194,6 +199,9 @@ PARTS = {
         # LIBLINEAR's solver 4 takes minutes on even this share of it.
         unsuited=(("fashion", 12), ("fashion", 13), ("psm", 21), ("psm", 4)),
     ),
+    "l1-small": Part(partial(on_one_thread, cost=1), ("a9a", "titles", "heart_scale"), (5, 6)),
+    "l1-c10": Part(partial(on_one_thread, cost=10), ("titles",), (5, 6)),
+    "l1-c100": Part(partial(on_one_thread, cost=100), ("titles",), (5, 6)),
     "cv": Part(
         partial(model_selection, time=Library.time_cross_validation), ("news", "psm"), (2,), {"psm": 0.1}
     ),

@@ -40,6 +40,7 @@ BLOCKS = (
         "benchmark-python", ("python-train", "python-predict", "python-read", "python-fit"), in_readme=True
     ),
     Block("benchmark-rescore", ("rescore",), in_readme=True, headline=searches_table),
+    Block("benchmark-l1", ("l1-small", "l1-c10", "l1-c100")),
     Block("benchmark-tolerance", ("tolerance",)),
     Block("benchmark-cost", ("cost",)),
     Block("benchmark-redrawn", ("redrawn",)),

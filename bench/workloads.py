@@ -1,4 +1,4 @@
-"""The five benchmark workloads, as arrays.
+"""The five benchmark workloads and a small one, as arrays.
 
 fashion and gcide are real data, from Debian's dataset-fashion-mnist and dict-gcide. news, clicks and psm
 are synthetic, shaped like rcv1, url/kddb and a proteomics search. `scale` multiplies the rows; real data
@@ -94,6 +94,22 @@ def gcide(_rng: np.random.Generator, scale: float) -> Examples:
     x = TfidfVectorizer(ngram_range=(1, 3), sublinear_tf=True).fit_transform(bodies)
     x.data = x.data.round(7)
     return x, np.where(np.array(parts) == "n", 1, -1)
+
+
+def titles(rng: np.random.Generator, scale: float) -> Examples:
+    """Short tf-idf documents and a column of ones: 20,000 x 20,001. A tenth of the words matter."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    rows, columns, words = int(20_000 * scale), 20_000, 10
+    zipf = 1 / np.arange(1, columns + 1)
+    drawn = rng.choice(columns, rows * words, p=zipf / zipf.sum())
+    x = sp.csr_matrix((np.ones(len(drawn)), drawn, np.arange(rows + 1) * words), (rows, columns))
+    x.sum_duplicates()
+    x = TfidfTransformer().fit_transform(x)
+    x.data = x.data.round(7)
+    score = x @ (rng.normal(size=columns) * (rng.random(columns) < 0.1)) + 0.1 * rng.logistic(size=rows)
+    x = sp.hstack([x, np.ones((rows, 1))], format="csr").sorted_indices()
+    return x, np.where(score > np.quantile(score, 0.9), 1, -1)
 
 
 WORKLOADS = {make.__name__: make for make in (news, gcide, clicks, psm, fashion)}

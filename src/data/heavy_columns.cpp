@@ -99,8 +99,8 @@ double dot(const std::vector<double>& a, const std::vector<double>& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
-// Such a column is parallel to no frequent one. Mixed with those, it would become so wherever its own rows lose
-// their curvature.
+// Such a column is parallel to no frequent one. Mixed with those, it would become so wherever its own rows
+// lose their curvature.
 bool is_rare(const std::vector<double>& column) {
   return 16 * static_cast<std::size_t>(std::count(column.begin(), column.end(), 0.0)) > 15 * column.size();
 }

@@ -213,8 +213,8 @@ class CrammerSingerDual {
     return b[output] < bound(row, output);
   }
 
-  // Turns a change of the scores into the change of b that it calls for, which keeps b feasible while no score
-  // changes by more than a half. Each variable moves in proportion to its distance from its bound.
+  // Turns a change of the scores into the change of b that it calls for, which keeps b feasible while no
+  // score changes by more than a half. Each variable moves in proportion to its distance from its bound.
   void apply_room(const Example& row, const double* b, double* change) const {
     const std::size_t y = own(row);
     const double base = change[y];

@@ -72,7 +72,8 @@ class KinkProof {
   double split(std::vector<double>& parts) {
     std::vector<double> taken(loss_.outputs());
     for (const ColumnBlock::Column& column : columns_) {
-      for (std::size_t c = 0; c < taken.size(); ++c) taken[c] = std::exchange(work_[place(column.number, c)], 0);
+      for (std::size_t c = 0; c < taken.size(); ++c)
+        taken[c] = std::exchange(work_[place(column.number, c)], 0);
       for (const std::vector<double>& direction : directions_) parts.push_back(dot(direction, taken));
     }
     return dot(work_, work_);

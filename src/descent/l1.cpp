@@ -296,7 +296,8 @@ class ProximalNewton {
     model_->begin(room, listed);
     // The penalty's share of the gap grows with the slack, and the rows' share with its square.
     const double slack = std::min(allowed / norm_at(0), std::sqrt(test_.tolerance())) / 4;
-    relax_slopes(*model_, listed, block_, task_, slack, [&] { task_.pulse(done_); }, slopes);
+    relax_slopes(
+        *model_, listed, block_, task_, slack, [&] { task_.pulse(done_); }, slopes);
     raise_bound_by(std::move(slopes));
   }
 

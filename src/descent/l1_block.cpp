@@ -14,6 +14,10 @@ L1Block::L1Block(const RowSource& source, Bias bias, int threads)
       mixing(size() * size()) {
   if (size() == 0) return;
   const Magnitudes sizes = measure_magnitudes(source, {0, source.rows()}, rotation, threads, values.data());
+  if (sizes.largest.back() == 0) {  // A caller has named a bias, but left it out of the rows. X may lack it.
+    *this = L1Block(source, Bias::kNone, threads);
+    return;
+  }
   largest = sizes.largest_rotated;
   for (std::size_t a = 0; a < size(); ++a)
     cancellation = std::max(cancellation, sizes.largest_terms(rotation, a) / largest[a]);

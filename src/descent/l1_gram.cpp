@@ -14,14 +14,21 @@ namespace {
 class GramModel final : public StepModel {
  public:
   GramModel(const RowMatrix& x, const Task& task)
-      : x_(x), task_(task), held_(x.rows), rows_(x.rows), changes_(x.rows), step_(x.width), product_(x.width) {}
+      : x_(x),
+        task_(task),
+        held_(x.rows),
+        rows_(x.rows),
+        changes_(x.rows),
+        step_(x.width),
+        product_(x.width) {}
 
   // Columns at 0 cost next to nothing here, and correlated ones often come into play during a step.
   std::vector<Coordinate> list(std::span<const double> slopes, std::span<const double> /*curvatures*/,
                                std::span<const double> /*weights*/,
                                std::span<const std::uint32_t> /*wanted*/) override {
     Buffer<double> gradient(x_.width);
-    add_in_parts(x_.rows, x_.entries, task_.threads, gradient, [&](Range range, double* sum) { x_.accumulate(range, slopes.data(), sum); });
+    add_in_parts(x_.rows, x_.entries, task_.threads, gradient,
+                 [&](Range range, double* sum) { x_.accumulate(range, slopes.data(), sum); });
     std::vector<Coordinate> coordinates;
     coordinates.reserve(x_.columns());
     for (std::size_t j = 0; j < x_.columns(); ++j)
@@ -135,7 +142,7 @@ class GramModel final : public StepModel {
   Buffer<double> held_;  // the curvatures that the matrix has
   Buffer<std::uint32_t> rows_;
   Buffer<double> changes_;
-  std::size_t changed_ = 0;  // the length of those two lists
+  std::size_t changed_ = 0;               // the length of those two lists
   std::vector<double> largest_diagonal_;  // since the matrix was formed
   Buffer<double> gram_, step_, product_;
 };

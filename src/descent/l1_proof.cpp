@@ -116,8 +116,8 @@ void find_room(const Task& task, std::span<const double> slopes, std::span<doubl
 
 // The relaxation method of Agmon, Motzkin and Schoenberg. It needs far fewer sweeps than a Newton step does,
 // as a column that is within its limit is left alone.
-void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1Block& block, const Task& task,
-                  double slack, FunctionRef<void()> pulse, std::span<double> slopes) {
+void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1Block& block,
+                  const Task& task, double slack, FunctionRef<void()> pulse, std::span<double> slopes) {
   constexpr std::size_t kLeastSweeps = 16;
   constexpr double kBoldness = 1.7;
   const std::size_t most_sweeps = kLeastSweeps + model.free_sweeps(listed);

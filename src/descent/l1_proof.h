@@ -1,9 +1,9 @@
 #pragma once
 
 // Under an L1 penalty, slopes u are a feasible dual point if each lies in its loss's range, no element of X'u
-// exceeds 1 in size, and that of a free column is 0. Shrinking the rows' own slopes all alike makes them so, but
-// costs as much as the worst column's excess. So they are first relaxed, which costs about the mean excess, and
-// corrected in the columns of the block, where any excess costs too much.
+// exceeds 1 in size, and that of a free column is 0. Shrinking the rows' own slopes all alike makes them so,
+// but costs as much as the worst column's excess. So they are first relaxed, which costs about the mean
+// excess, and corrected in the columns of the block, where any excess costs too much.
 
 #include <span>
 
@@ -19,8 +19,8 @@ void find_room(const Task& task, std::span<const double> slopes, std::span<doubl
 
 // Moves the slopes, within their range, until the listed columns' gradients exceed their penalties by no more
 // than about `slack`. The model must have begun a step there, with the room as its curvatures.
-void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1Block& block, const Task& task,
-                  double slack, FunctionRef<void()> pulse, std::span<double> slopes);
+void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1Block& block,
+                  const Task& task, double slack, FunctionRef<void()> pulse, std::span<double> slopes);
 
 // What is left after correct_slopes(). A further correction, which is too small to compute, makes it exact.
 struct Correction {

@@ -12,7 +12,7 @@
 namespace lgpu::descent {
 namespace {
 
-constexpr double kLeastDamping = 1e-26;     // of a curvature: about where its rounding begins to count
+constexpr double kLeastDamping = 1e-26;  // of a curvature: about where its rounding begins to count
 
 double curvature_of(const Coordinate& at) {
   constexpr double kLeastCurvature = 1e-100;

@@ -219,8 +219,8 @@ class Multipliers {
     }
   }
 
-  // With few rows, a whole solve by conjugate gradients can take less time than one factor. But they need more
-  // Newton steps and may fail, so they get only the time that the factors would take.
+  // With few rows, a whole solve by conjugate gradients can take less time than one factor. But they need
+  // more Newton steps and may fail, so they get only the time that the factors would take.
   bool should_factor() const {
     if (state_.layout.size > kMostFactored) return false;
     const double factoring = factoring_work(x_, outputs(), static_cast<double>(curved_.size()));
@@ -262,8 +262,8 @@ class Multipliers {
     cpu::kernels<double>().solve_factored({hessian.data(), size, size, size}, step_.data());
   }
 
-  // Moving a column's weights all alike changes no loss, so the penalty alone holds their sum at 0. In a heavy
-  // column rounding would drown that, so the factored matrix gets more of it. The step stays the same.
+  // Moving a column's weights all alike changes no loss, so the penalty alone holds their sum at 0. In a
+  // heavy column rounding would drown that, so the factored matrix gets more of it. The step stays the same.
   void stiffen_sums(Buffer<double>& hessian) const {
     const std::size_t size = state_.layout.size;
     for (std::size_t j = 0; j < x_.width; ++j) {
@@ -284,7 +284,8 @@ class Multipliers {
       double* column = &vector[j * layout.step];
       double sum = 0;
       for (std::size_t c = 0; c < outputs(); ++c) sum += column[c * layout.output_step];
-      for (std::size_t c = 0; c < outputs(); ++c) column[c * layout.output_step] -= sum / static_cast<double>(outputs());
+      for (std::size_t c = 0; c < outputs(); ++c)
+        column[c * layout.output_step] -= sum / static_cast<double>(outputs());
     }
   }
 

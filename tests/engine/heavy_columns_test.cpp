@@ -112,6 +112,34 @@ TEST_CASE("with a free bias, the optimum does not depend on where the time begin
   }
 }
 
+TEST_CASE("a bias that no row has gets no weight") {
+  using enum Solver;
+  Table table = events(1.7e9);
+  table.column_count = GENERATE(kBias + 2, 5000);
+  TrainOptions options = options_for(GENERATE(kLogistic, kL1Logistic, kL1SquaredHinge));
+  options.bias = 1;
+  options.regularize_bias = GENERATE(true, false);
+  CAPTURE(table.column_count, options.solver, options.regularize_bias);
+  Transcript transcript;
+  const TrainedModel model = train(table, table.labels, options, transcript);
+  CHECK(model.weights[table.columns() - 1] == 0);
+  CHECK(objective_of(table, model.view(), options) ==
+        Approx(model.convergence.at(0).objective).epsilon(1e-6));
+  CHECK(model.convergence.at(0).objective < 0.6 * static_cast<double>(table.rows()));
+}
+
+TEST_CASE("Crammer and Singer's problem ends proven on timestamps") {
+  Table table = events(GENERATE(1.7e9, 1.7e12), 3);
+  TrainOptions options = options_for(Solver::kCrammerSinger);
+  options.bias = 1;
+  Transcript transcript;
+  const TrainedModel model = train(table, table.labels, options, transcript);
+  const Convergence& end = model.convergence.at(0);
+  CHECK(transcript.warnings == std::vector<std::string>());
+  CHECK(end.gap <= 0.005 * end.objective);
+  CHECK(objective_of(table, model.view(), options) == Approx(end.objective).epsilon(1e-6));
+}
+
 TEST_CASE("warm starts and checkpoints have the weights of the caller's columns") {
   Table table = events(1.7e9, 3);
   TrainOptions options = options_for(Solver::kLogistic);

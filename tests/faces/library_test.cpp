@@ -202,9 +202,6 @@ TEST_CASE("on harsh problems the model is never worse than LIBLINEAR 2.50's") {
                     .spread = pick(std::array{1.0, 30.0, 30.0}),
                     .seed = seed};
   CAPTURE(seed, options.solver, options.cost, options.bias, shape.rows, shape.columns, shape.spread);
-#ifdef LIBLINEAR_GPU_SANITIZE
-  if (solver == 4 && shape.columns == 3000) return;  // seconds otherwise, but minutes under the sanitizers
-#endif
   const Table table = make_table(shape);
 
   const Certificate found = train_and_certify(ours, table, options);

@@ -87,7 +87,11 @@ def numeric_columns(dice, rows):
 
 def draw_labels(dice, sparse, causes, solver):
     rng, rows = dice.rng, sparse.shape[0]
-    outputs = 3 if solver not in REGRESSION and dice.has("three classes", 0.8 if solver == CRAMMER_SINGER else 0.1) else 1
+    outputs = (
+        3
+        if solver not in REGRESSION and dice.has("three classes", 0.8 if solver == CRAMMER_SINGER else 0.1)
+        else 1
+    )
     causes = np.c_[sparse @ rng.normal(size=(sparse.shape[1], outputs)), causes]
     causes = (causes - causes.mean(0)) / (causes.std(0) + 1e-9)
     scores = causes @ rng.normal(size=(causes.shape[1], outputs))

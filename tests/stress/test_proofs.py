@@ -111,13 +111,21 @@ def test_the_judge_finds_scikit_learns_optimum_from_zero(solver, tmp_path):
     assert least_objective(problem, 0 * w, most_steps=100) == pytest.approx(theirs, rel=1e-5)
 
 
-@pytest.mark.parametrize("solver", [0, 2, 3, 5, 6, 11])
+@pytest.mark.parametrize("solver", [0, 2, 3, 4, 5, 6, 11])
 def test_the_judge_sees_through_a_model_that_ignores_the_duration(solver, tmp_path):
     case, _ = table(solver, "times", rows=600)
     without_end = case.x.copy()
     without_end.data[without_end.indices == 101] = 0
     model, report = train(replace(case, x=without_end), tmp_path)
     assert report["converged"]
+    assert "false gap" in check_gaps(case, model, report)
+
+
+def test_the_judge_sees_through_a_one_class_model_that_has_been_changed(tmp_path):
+    case = replace(table(21, "year", rows=600)[0], bias=-1)
+    model, report = train(case, tmp_path)
+    assert report["converged"] and not check_gaps(case, model, report)
+    model.w[-1] *= 1.1
     assert "false gap" in check_gaps(case, model, report)
 
 
