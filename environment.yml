@@ -12,8 +12,10 @@ dependencies:
   - fmt>=8
   - libhwy>=1.0
   - fast_float
-  - libarchive
   - zlib
+  - bzip2
+  - liblzma-devel
+  - zstd
   - nlohmann_json
 
   - cuda-version>=12
@@ -28,10 +30,8 @@ dependencies:
   - python>=3.11,<3.15
   - libsvm
   - binutils
-  - bzip2
   - gzip
   - xz
-  - zstd
   - curl
   - jq
   - pkgconf

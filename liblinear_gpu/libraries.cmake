@@ -68,6 +68,6 @@ lgpu_collect_static_libraries(linear parts)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
 add_library(linear_static STATIC ${parts})
 target_include_directories(linear_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(linear_static INTERFACE ${OpenMP_CXX_LIB_NAMES} stdc++ m ${CMAKE_DL_LIBS})
+target_link_libraries(linear_static INTERFACE ${OpenMP_CXX_LIB_NAMES} z bz2 lzma zstd stdc++ m ${CMAKE_DL_LIBS})
 set_target_properties(linear_static PROPERTIES OUTPUT_NAME linear LINKER_LANGUAGE CXX
                                                ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

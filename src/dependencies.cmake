@@ -40,11 +40,19 @@ endif()
 find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h)
 lgpu_require(FAST_FLOAT_INCLUDE_DIR fast_float libfast-float-dev fast_float)
 
-find_package(LibArchive QUIET)
-lgpu_require(LibArchive_FOUND libarchive libarchive-dev libarchive)
-
 find_package(ZLIB QUIET)
 lgpu_require(ZLIB_FOUND zlib zlib1g-dev zlib)
+
+find_package(BZip2 QUIET)
+lgpu_require(BZIP2_FOUND libbz2 libbz2-dev bzip2)
+
+find_package(LibLZMA QUIET)
+lgpu_require(LIBLZMA_FOUND liblzma liblzma-dev liblzma-devel)
+
+# CMake has no module for it, and Ubuntu 22.04's package no configuration.
+find_path(ZSTD_INCLUDE_DIR zstd.h)
+find_library(ZSTD_LIBRARY zstd)
+lgpu_require(ZSTD_INCLUDE_DIR libzstd libzstd-dev zstd)
 
 find_package(nlohmann_json 3 QUIET)
 lgpu_require(nlohmann_json_FOUND "nlohmann/json 3" nlohmann-json3-dev nlohmann_json)
@@ -62,5 +70,4 @@ endif()
 
 lgpu_summarise(Compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} for ${CMAKE_SYSTEM_PROCESSOR}, \
 ${CMAKE_BUILD_TYPE}, CMake ${CMAKE_VERSION}")
-lgpu_summarise(Libraries "fmt ${fmt_VERSION}, Highway ${highway_version}, libarchive ${LibArchive_VERSION}, \
-nlohmann/json ${nlohmann_json_VERSION}")
+lgpu_summarise(Libraries "fmt ${fmt_VERSION}, Highway ${highway_version}, nlohmann/json ${nlohmann_json_VERSION}")

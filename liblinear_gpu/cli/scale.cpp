@@ -87,7 +87,6 @@ class Rows {
     file_.rewind();
     ProgressOnly progress(console_);
     read_data(file_, options_, progress, stages);
-    if (file_.changed_since_opened()) throw FileError(file_.path() + " changed while it was being scaled");
   }
 
  private:

@@ -14,7 +14,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc ERROR_QUIET)
 string(REGEX MATCH "[0-9.]+" libc "${libc}")
 string(REGEX MATCH "[0-9]+" gcc "${CMAKE_CXX_COMPILER_VERSION}")
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${libc}), libstdc++6 (>= ${gcc}), libgomp1, libarchive13, zlib1g")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libc6 (>= ${libc}), libstdc++6 (>= ${gcc}), libgomp1, zlib1g, libbz2-1.0, liblzma5, libzstd1")
 
 # These own liblinear-train and linear.h. liblinear4, which nmap needs, and libsvm-tools can stay.
 set(CPACK_DEBIAN_PACKAGE_CONFLICTS "liblinear-tools, liblinear-dev")

@@ -8,8 +8,10 @@ dependencies:
   - fmt
   - libhwy
   - fast_float
-  - libarchive
   - zlib
+  - bzip2
+  - liblzma-devel
+  - zstd
   - nlohmann_json
   - cuda-version=12.9
   - cuda-nvcc

@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 #include <filesystem>
-#include <functional>
 
 #include "io/messages.h"
 
@@ -35,25 +34,12 @@ std::string own_path(const std::string& path, const Communicator& ranks) {
   return path_of_rank(path, ranks.rank());
 }
 
-// Of the length, the beginning and the end.
-std::size_t fingerprint(InputFile& file) {
-  constexpr std::size_t kSampleBytes = 1 << 16;
-  const std::size_t size = file.size().value_or(0);
-  const std::size_t each = std::min(size, kSampleBytes);
-  std::string sample(2 * std::max<std::size_t>(each, 1), '\0');
-  file.read(std::span(sample).first(sample.size() / 2));
-  file.rewind(size - each);
-  file.read(std::span(sample).last(sample.size() / 2));
-  file.rewind();
-  return std::hash<std::string>()(sample) ^ size;
-}
-
 ReadOptions with_own_part(ReadOptions options, const std::string& path, InputFile& file,
                           Communicator& ranks) {
   if (!is_shared(path, ranks)) return options;
-  const std::size_t own = fingerprint(file);
-  const std::vector<std::size_t> all = ranks.gather(std::span(&own, 1));
-  const auto other = std::find_if(all.begin(), all.end(), [&](std::size_t each) { return each != all[0]; });
+  const std::uint64_t own = fingerprint(file);
+  const std::vector<std::uint64_t> all = ranks.gather(std::span(&own, 1));
+  const auto other = std::find_if(all.begin(), all.end(), [&](std::uint64_t each) { return each != all[0]; });
   if (other != all.end() && !names_shards(path)) {
     throw FileError(fmt::format(
         "ranks 0 and {} find different files under the name {}. If they are shards, put %r in their names or "

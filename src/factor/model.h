@@ -30,7 +30,17 @@ Model read_model(const std::string& path);
 // All ranks turn their vectors into text. Only the root has a file.
 void write_model(const Model& model, OutputFile* file, int threads, Communicator& ranks, Observer& observer);
 
-// Writes a line for each rating, and returns the RMSE.
-double write_predictions(const Model& model, const Ratings& ratings, OutputFile& file, int threads);
+// Sums over the edges that have a rating.
+struct Errors {
+  std::size_t count = 0;
+  double absolute = 0, squared = 0;
+
+  Errors& operator+=(const Errors& more) {
+    return *this = {count + more.count, absolute + more.absolute, squared + more.squared};
+  }
+};
+
+// Writes a line for each edge.
+Errors write_predictions(const Model& model, const Ratings& ratings, OutputFile& file, int threads);
 
 }  // namespace lgpu::factor

@@ -7,7 +7,6 @@
 #include "factor/model.h"
 #include "io/decompress.h"
 #include "io/line_reader.h"
-#include "io/messages.h"
 #include "io/numbers.h"
 
 namespace lgpu::factor {
@@ -69,8 +68,8 @@ class ModelReader {
   }
 
   [[noreturn]] void refuse(std::string_view cause) const {
-    throw FileError(fmt::format("can't read model file {}:{}: {}", file_.path(),
-                                std::max<std::size_t>(reader_.number(), 1), cause));
+    reader_.refuse(fmt::format("can't read model file {}:{}: {}", file_.path(),
+                               std::max<std::size_t>(reader_.number(), 1), cause));
   }
 
   void skip_blanks() {

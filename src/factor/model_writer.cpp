@@ -89,12 +89,12 @@ void write_model(const Model& model, OutputFile* file, int threads, Communicator
   if (ranks.is_root()) file->commit();
 }
 
-double write_predictions(const Model& model, const Ratings& ratings, OutputFile& file, int threads) {
+Errors write_predictions(const Model& model, const Ratings& ratings, OutputFile& file, int threads) {
   const IdIndex users(model.ids[kUsers]), items(model.ids[kItems]);
-  std::vector<double> squares(ratings.pieces.size());
+  std::vector<Errors> errors(ratings.pieces.size());
   const auto append = [&](Range one, std::string& text) {
     const std::size_t piece = one.first;
-    double sum = 0;
+    Errors sum;
     for (const Edge& edge : ratings.pieces[piece].edges) {
       const Node user = users.find(edge.node[kUsers]), item = items.find(edge.node[kItems]);
       const bool unseen = user == kNoNode || item == kNoNode;
@@ -104,16 +104,18 @@ double write_predictions(const Model& model, const Ratings& ratings, OutputFile&
         throw Error(fmt::format("the model's prediction for user {} and item {} overflows", edge.node[kUsers],
                                 edge.node[kItems]));
       }
-      sum += (edge.rating - predicted) * (edge.rating - predicted);
+      if (const double error = edge.rating - predicted; !std::isnan(error))
+        sum += {1, std::abs(error), error * error};
       append_double(text, predicted, kShortDigits);
       text += '\n';
     }
-    squares[piece] = sum;
+    errors[piece] = sum;
   };
   write_lines(file, ratings.pieces.size(), threads, append, 1);
   file.commit();
-  return std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0) /
-                   static_cast<double>(ratings.size()));
+  Errors total;
+  for (const Errors& sum : errors) total += sum;
+  return total;
 }
 
 }  // namespace lgpu::factor

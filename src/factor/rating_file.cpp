@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <optional>
+#include <utility>
 
+#include "core/text.h"
 #include "factor/rating_line.h"
 #include "io/file_part.h"
 #include "io/line_chunks.h"
@@ -15,30 +18,32 @@ namespace {
 
 struct alignas(kCacheLine) RatingChunk {
   // Drops the lines up to and including a header. Returns false if the next chunk may still have one.
-  bool drop_header() {
-    for (; !input.text.empty(); ++lines) {
-      const std::string_view line = line_at(input.text.data());
-      const bool found = has_content(line);
-      if (found && !is_header(line)) return true;
-      input.text.remove_prefix(line.size() + 1);
-      if (!found) continue;
-      if (!input.text.empty()) refuse_row_names(line, line_at(input.text.data()));
-      return ++lines, true;
-    }
-    return false;
+  bool drop_header(LineFormat& format) {
+    std::string_view& text = input.text;
+    const auto drop_line = [&] {
+      take_cell(text, '\n');
+      ++lines;
+    };
+    text.remove_prefix(skip_byte_order_mark(text.data()) - text.data());
+    while (!text.empty() && !has_content(line_at(text.data()))) drop_line();
+    if (text.empty()) return false;
+    for (std::size_t title = count_title_lines(text); title > 0; --title) drop_line();
+    if (read_header(text, format)) drop_line();
+    return true;
   }
 
-  void parse(SlabCutter& memory) {
-    constexpr std::size_t kShortestLine = std::string_view("0 0 0\n").size();
+  void parse(const LineFormat& format, SlabCutter& memory) {
+    constexpr std::size_t kShortestLine = std::string_view("0 0\n").size();
     Edge* const first = scratch.reserve(input.text.size() / kShortestLine + 1);
     Edge* edge = first;
+    const bool is_usual = format.is_usual();
     for (const char *text = input.text.data(), *end = text + input.text.size(); text < end; ++lines) {
-      if (const char* next = scan_plain_line(text, *edge)) {
+      if (const char* next = is_usual ? scan_plain_line(text, *edge) : nullptr) {
         ++edge;
         text = next;
       } else {
         const std::string_view line = line_at(text);
-        if (has_content(line)) *edge++ = parse_line(line);
+        if (has_content(line)) *edge++ = parse_line(line, format);
         text += line.size() + 1;
       }
     }
@@ -60,7 +65,20 @@ struct alignas(kCacheLine) RatingChunk {
   std::optional<std::string> refusal;
 };
 
-Ratings read_stretch(InputFile& file, FilePart part, int threads, Observer& observer) {
+// For a rank whose stretch lacks the header.
+void look_up_header(InputFile& file, LineFormat& format) {
+  const Content content = decompressed(file);
+  LineChunker chunker(content, file.path());
+  RatingChunk chunk;
+  for (bool past_header = false; !past_header && chunker.next(chunk.input);) {
+    chunk.attempt([&] { past_header = chunk.drop_header(format); });
+    if (chunk.refusal) content.refuse(fmt::format("{}:{}: {}", file.path(), chunk.lines + 1, *chunk.refusal));
+  }
+  file.rewind();
+}
+
+Ratings read_stretch(InputFile& file, FilePart part, LineFormat format, int threads, Observer& observer) {
+  if (part.number > 0) look_up_header(file, format);
   PartReader reader(file, part);
   LineChunker chunker([&](std::span<char> into) { return reader.read(into); }, file.path());
   std::vector<RatingChunk> chunks(pipeline_slots(threads));
@@ -73,40 +91,46 @@ Ratings read_stretch(InputFile& file, FilePart part, int threads, Observer& obse
     RatingChunk& chunk = chunks[slot];
     if (!chunker.next(chunk.input)) return false;
     chunk.lines = 0;
-    if (past_header) return true;
-    std::string_view& text = chunk.input.text;
-    text.remove_prefix(skip_byte_order_mark(text.data()) - text.data());
-    chunk.attempt([&] { past_header = chunk.drop_header(); });
+    if (!past_header) chunk.attempt([&] { past_header = chunk.drop_header(format); });
     return true;
   };
-  const auto work = [&](std::size_t slot) { chunks[slot].attempt([&] { chunks[slot].parse(memory); }); };
+  // Until the header has set the format, chunks are left without text.
+  const auto work = [&](std::size_t slot) {
+    RatingChunk& chunk = chunks[slot];
+    if (!chunk.input.text.empty()) chunk.attempt([&] { chunk.parse(format, memory); });
+  };
   const auto finish = [&](std::size_t slot) {
     RatingChunk& chunk = chunks[slot];
     lines += chunk.lines;
     if (chunk.refusal)
-      throw FileError(
-          fmt::format("{}:{}: {}", file.path(), reader.lines_before() + lines + 1, *chunk.refusal));
-    ratings.pieces.push_back(std::move(chunk.piece));
+      throw BadText(fmt::format("{}:{}: {}", file.path(), reader.lines_before() + lines + 1, *chunk.refusal));
+    ratings.pieces.push_back(std::exchange(chunk.piece, {}));
     observer.progress("reading", file.fraction_read() * static_cast<double>(part.count));
   };
-  run_pipeline(threads, {start, work, finish});
+  parse_in_pipeline(reader, threads, {start, work, finish});
   return ratings;
 }
 
 }  // namespace
 
-Ratings read_ratings(const std::string& path, int threads, Communicator& ranks, Observer& observer) {
+Ratings read_ratings(const std::string& path, int threads, Communicator& ranks, Observer& observer,
+                     Unrated unrated) {
   // The root reads a pipe alone, and so it does a small file, whose header might lie past its stretch.
   std::optional<InputFile> file;
   if (ranks.is_root()) file.emplace(path, "input");
-  const bool shared = ranks.any_of(file && file->size().value_or(0) >= kChunkBytes);
+  const bool shared = ranks.size() > 1 && ranks.any_of(file && file->size().value_or(0) >= kChunkBytes);
   if (shared && !file) file.emplace(path, "input");
-  if (shared && ranks.least_of(file->size().value_or(0)) != ranks.most_of(file->size().value_or(0)))
-    throw FileError(
-        fmt::format("the ranks find different files under the name {}; each needs all of it", path));
+  if (shared) {
+    const std::uint64_t own = fingerprint(*file);
+    const std::vector<std::uint64_t> all = ranks.gather(std::span(&own, 1));
+    if (std::ranges::count(all, own) != ranks.size())
+      throw FileError(
+          fmt::format("the ranks find different files under the name {}; each needs all of it", path));
+  }
   const FilePart part = shared ? FilePart{std::size_t(ranks.rank()), std::size_t(ranks.size())} : FilePart{};
 
-  Ratings ratings = file ? read_stretch(*file, part, threads, observer) : Ratings{};
+  const LineFormat format{.allows_unrated = unrated == Unrated::kAllowed};
+  Ratings ratings = file ? read_stretch(*file, part, format, threads, observer) : Ratings{};
   if (ranks.sum_of(ratings.size()) == 0) throw FileError(fmt::format("{} has no ratings", path));
   return ratings;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "core/text.h"
 #include "io/messages.h"
@@ -26,8 +27,14 @@ std::string_view without_surrounding(std::string_view text, std::string_view cha
 
 // Where a separator may first come: past the quotes, if a field begins with them.
 std::size_t past_quotes(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(' ');
-  return first < text.size() && text[first] == '"' ? text.find('"', first + 1) + 1 : 0;
+  std::size_t past = 0;
+  // Within them, a quote is doubled.
+  for (std::size_t at = text.find_first_not_of(' '); at < text.size() && text[at] == '"'; at = past) {
+    const std::size_t closing = text.find('"', at + 1);
+    if (closing == text.npos) break;
+    past = closing + 1;
+  }
+  return past;
 }
 
 // Whether tabs alone cut the line into three fields.
@@ -44,14 +51,23 @@ class Fields {
  public:
   explicit Fields(std::string_view line) : rest_(without_surrounding(line, " \r")) {
     rest_ = rest_.substr(0, rest_.find('#', 1));
-    const std::size_t mark = rest_.find_first_of(",;|:", past_quotes(rest_));
+    const bool has_name = !rest_.empty() && !is_digit(rest_[0]);
+    // A name may have a colon, as "user_id:token" and "Unnamed: 0" do.
+    const bool has_other_marks = has_name && rest_.find_first_of(",;|\t") != rest_.npos;
+    const std::size_t mark = rest_.find_first_of(has_other_marks ? ",;|" : ",;|:", past_quotes(rest_));
+    const std::string_view first_cell = rest_.substr(0, rest_.find('\t'));
+    const bool has_tabbed_names = has_name && first_cell != rest_ && first_cell.find(' ') != rest_.npos;
     if (mark != rest_.npos && is_one_field(rest_.substr(0, mark))) {
       separator_ = rest_.substr(mark, rest_.substr(mark).starts_with("::") ? 2 : 1);
-    } else if (has_three_tabbed_fields(rest_) && is_one_field(rest_.substr(0, rest_.find('\t')))) {
+    } else if ((has_three_tabbed_fields(rest_) || has_tabbed_names) && is_one_field(first_cell)) {
       blank_ends_ = "\t";
     }
   }
+  // Where text may come before the numbers, the line cannot show its separator, and a '#' begins no comment.
+  Fields(std::string_view line, std::string_view separator)
+      : rest_(without_surrounding(line, " \r")), separator_(separator) {}
 
+  std::string_view separator() const { return separator_.empty() && blank_ends_ == "\t" ? "\t" : separator_; }
   bool at_end() const { return rest_.empty(); }
   // How many came before the last field, if blanks separate them.
   std::size_t tabs() const { return tabs_; }
@@ -90,14 +106,71 @@ void refuse_inner_returns(std::string_view line) {
     throw BadLine{"there is a carriage return within the line; lines must end in LF or CRLF"};
 }
 
-// As "timestamp" and "movie_id" do.
-bool names_other_than_ratings(std::string_view name) {
-  std::string word = lower_case(name.substr(0, name.find(':')));
-  std::erase_if(word, [](char c) { return c < 'a' || c > 'z'; });
-  if (word.ends_with("id")) word.resize(word.size() - 2);
-  constexpr std::array<std::string_view, 7> kWords{"user", "item",      "movie", "product",
-                                                   "time", "timestamp", "date"};
-  return std::ranges::find(kWords, word) != kWords.end();
+// None unless the line may be a header.
+std::vector<std::string_view> names_in(std::string_view line) {
+  std::vector<std::string_view> names;
+  for (Fields fields(line); !fields.at_end();) {
+    const std::string_view name = fields.next();
+    if (names.empty() && fields.tabs() > 0) names.emplace_back();
+    if (names.size() < 3 && parse_double(name)) return {};
+    names.push_back(name);
+  }
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  if (names.size() < 2) names.clear();
+  return names;
+}
+
+constexpr const char* kAdviceOnHeaders = "Name every column, and call those to be read user, item and rating";
+
+// R saves row names in a first column that the header does not name.
+void refuse_row_names(std::size_t names, std::string_view first_row) {
+  Fields cells(first_row);
+  std::size_t count = 0;
+  for (; !cells.at_end(); ++count) {
+    if (!parse_double(cells.next()) && count < 4) return;
+  }
+  if (count != names + 1) return;
+  throw BadLine{fmt::format(
+      "the header has a name less than the next line has fields, so the first column may hold row names. {}",
+      kAdviceOnHeaders)};
+}
+
+struct Cells {
+  BySide<std::string_view> ids;
+  std::string_view rating;
+};
+
+// Empty if the line has a gap.
+Cells first_three_cells(std::string_view line) {
+  Fields fields(line);
+  const std::string_view user = fields.next();
+  const bool indented = fields.tabs() > 0;
+  const std::string_view item = fields.next();
+  const std::size_t tabs = fields.tabs();
+  const std::string_view rating = fields.next();
+  // A tab too many is an empty cell, and a later column must not move into its place.
+  if (indented && tabs > 0) return {};
+  if (tabs == 1 && fields.tabs() > 1) return {{user, item}, {}};
+  if (tabs != fields.tabs() && std::max(tabs, fields.tabs()) > 1) return {};
+  return {{user, item}, rating};
+}
+
+Cells named_cells(std::string_view line, const LineFormat& format) {
+  Cells cells;
+  std::size_t column = 0, filled = 0;
+  for (Fields fields(line, format.separator); !fields.at_end(); ++column) {
+    const std::string_view cell = fields.next();
+    if (!cell.empty()) filled = column + 1;
+    if (column == format.columns.rating) cells.rating = cell;
+    for (const Side side : kSides) {
+      if (column == format.columns.ids[side]) cells.ids[side] = cell;
+    }
+  }
+  // Blanks cannot show which cell is missing.
+  if (filled > format.fields || (filled < format.fields && format.separator.empty()))
+    throw BadLine{fmt::format("the line has {} fields, but the header has {}. {}", filled, format.fields,
+                              kAdviceOnHeaders)};
+  return cells;
 }
 
 Node parse_id(std::string_view field, const char* side) {
@@ -120,45 +193,31 @@ bool has_content(std::string_view line) {
   return !line.empty() && line[0] != '#' && line[0] != '%';
 }
 
-bool is_header(std::string_view line) {
-  constexpr const char* kMisplaced = "by this header, the first three columns are not user, item and rating";
-  if (line.starts_with("Unnamed: 0")) throw BadLine{kMisplaced};  // pandas' name for a column of row numbers
-  Fields fields(line);
-  const std::string_view user = fields.next();
-  const bool has_row_names = user.empty() || fields.tabs() > 0;
-  const std::array names{user, fields.next(), fields.next()};
-  if (names[2].empty() || std::any_of(names.begin(), names.end(), parse_double)) return false;
-
-  const auto names_ratings = [](std::string_view name) {
-    const std::string lower = lower_case(name);
-    return lower == "rating" || lower == "ratings";
-  };
-  if (has_row_names || names_ratings(names[0]) || names_ratings(names[1]) ||
-      names_other_than_ratings(names[2]))
-    throw BadLine{kMisplaced};
-  const bool third_fits = lower_case(names[2]).find("rating") != std::string::npos;
-  for (int column = 4; !fields.at_end() && !third_fits; ++column) {
-    if (!names_ratings(fields.next())) continue;
-    throw BadLine{
-        fmt::format("by this header, the ratings are in column {0}, but they are read from column 3. Move "
-                    "them there, or rename column {0}",
-                    column)};
+std::size_t count_title_lines(std::string_view text) {
+  for (std::size_t lines = 0; !text.empty(); ++lines) {
+    const std::string_view line = take_cell(text, '\n');
+    if (!has_content(line)) continue;
+    if (names_user_and_item(names_in(line))) return lines;
+    if (parse_double(Fields(line).next())) break;
   }
-  return true;
+  return 0;
 }
 
-void refuse_row_names(std::string_view header, std::string_view first_row) {
-  Fields names(header), cells(first_row);
-  for (int column = 0; column < 4; ++column) {
-    if (!parse_double(cells.next())) return;
-  }
-  for (int column = 0; column < 3; ++column) names.next();
-  for (; !names.at_end() && !cells.at_end(); names.next()) cells.next();
-  if (names.at_end() && cells.at_end()) {
-    throw BadLine{
-        "the header has a name less than the next line has fields, so the first column may hold row names. "
-        "Name every column, and put user, item and rating first"};
-  }
+bool read_header(std::string_view text, LineFormat& format) {
+  const std::string_view line = take_cell(text, '\n');
+  const std::vector<std::string_view> names = names_in(line);
+  if (names.empty()) return false;
+  const std::optional<Columns> columns = match_columns(names);
+  if (!columns)
+    throw BadLine{fmt::format("the header {} leaves in doubt which columns to read. {}", quote(trimmed(line)),
+                              kAdviceOnHeaders)};
+  if (!columns->rating && !format.allows_unrated)
+    throw BadLine{fmt::format("the header {} names no rating. {}", quote(trimmed(line)), kAdviceOnHeaders)};
+  refuse_row_names(names.size(), take_cell(text, '\n'));
+  format.columns = *columns;
+  format.fields = names.size();
+  format.separator = Fields(line).separator();
+  return true;
 }
 
 [[gnu::flatten]] const char* scan_plain_line(const char* text, Edge& edge) {
@@ -202,18 +261,16 @@ void refuse_row_names(std::string_view header, std::string_view first_row) {
   return text + 1;
 }
 
-Edge parse_line(std::string_view line) {
-  Fields fields(line);
-  const std::string_view user = fields.next();
-  const bool indented = fields.tabs() > 0;
-  const std::string_view item = fields.next();
-  const std::size_t tabs = fields.tabs();
-  const std::string_view rating = fields.next();
-  // A tab too many is an empty cell, and a later column must not move into its place.
-  const bool has_gap = tabs != fields.tabs() && std::max(tabs, fields.tabs()) > 1;
-  if (rating.empty() || has_gap || (indented && tabs > 0))
-    throw BadLine{fmt::format("expected a user, an item and a rating, but found {}", quote(line))};
-  Edge edge{{parse_id(user, "user"), parse_id(item, "item")}, 0};
+Edge parse_line(std::string_view line, const LineFormat& format) {
+  const auto [ids, rating] = format.is_usual() ? first_three_cells(line) : named_cells(line, format);
+  if (ids[kItems].empty() || (rating.empty() && !format.allows_unrated)) {
+    throw BadLine{fmt::format("expected a user, an item and {}a rating, but found {}",
+                              format.allows_unrated ? "perhaps " : "", quote(line))};
+  }
+  Edge edge{{parse_id(ids[kUsers], "user"), parse_id(ids[kItems], "item")}, NAN};
+  // As R, NumPy and Weka write a missing value.
+  const bool is_missing = rating.empty() || rating == "NA" || lower_case(rating) == "nan" || rating == "?";
+  if (is_missing && format.allows_unrated) return edge;
   const double value = parse_double(rating).value_or(NAN);
   if (!(std::abs(value) <= std::numeric_limits<float>::max()))
     throw BadLine{fmt::format("the rating {} is not a finite number in float's range", quote(rating))};

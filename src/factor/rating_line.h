@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "factor/edge.h"
+#include "factor/rating_columns.h"
 
 namespace lgpu::factor {
 
@@ -20,16 +21,29 @@ std::string_view line_at(const char* text);
 // Whether it is neither blank nor a comment.
 bool has_content(std::string_view line);
 
-// For the first line with content. Throws BadLine if it is a header that names the columns in another order.
-bool is_header(std::string_view line);
+// How a file's lines are read.
+struct LineFormat {
+  // If so, such a line's rating is NaN.
+  bool allows_unrated = false;
+  Columns columns = {};
+  // Of the header, for columns that are not the usual ones.
+  std::size_t fields = 0;
+  std::string separator = {};  // none for runs of blanks
 
-// R saves row names in a first column that the header does not name. Throws BadLine if these lines look so.
-void refuse_row_names(std::string_view header, std::string_view first_row);
+  bool is_usual() const { return columns == Columns{}; }
+};
+
+// `text` begins with the file's first line with content. Returns how many lines of it are a title, which is
+// all text above a header that names the user and the item.
+std::size_t count_title_lines(std::string_view text);
+
+// If the first line of `text` is a header, notes in `format` what it says. Throws BadLine if that is unclear.
+bool read_header(std::string_view text, LineFormat& format);
 
 // Reads the line at `text` if it is spelled as nearly all are, and returns the next; or else null.
 const char* scan_plain_line(const char* text, Edge& edge);
 
 // Reads any line with content. Throws BadLine.
-Edge parse_line(std::string_view line);
+Edge parse_line(std::string_view line, const LineFormat& format);
 
 }  // namespace lgpu::factor

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <set>
 
-#include "io/messages.h"
 #include "io/pipeline.h"
 
 namespace lgpu {
@@ -53,18 +52,13 @@ void DataFile::restore() {
     for (Block& block : blocks_) block.unreleased_rows = block.rows.size();
     return;
   }
-  const auto require_unchanged = [&](bool same_content) {
-    if (same_content && !file_.changed_since_opened()) return;
-    throw FileError("can't read file " + file_.path() + " again: it has changed since training began");
-  };
-  require_unchanged(true);
   const std::size_t columns = std::exchange(columns_, 0);
   blocks_.clear();
   file_.rewind();
   Observer silent;             // the user has heard the warnings
   std::vector<double> labels;  // callers hold on to labels_
   read_blocks(silent, labels);
-  require_unchanged(labels == labels_ && columns == columns_);
+  if (labels != labels_ || columns != columns_) refuse_changed_file(file_.path());
 }
 
 DataFile::Block DataFile::store(const ParsedRows& parsed, SlabCutter& cutter) {

@@ -26,7 +26,8 @@ struct BlockStages {
   FunctionRef<void(const ParsedRows& rows, std::size_t slot)> finish;  // on the calling thread, in order
 };
 
-// Streams a data file, compressed or not, in bounded memory. Throws FileError for its first bad line.
+// Streams a data file, compressed or not, in bounded memory. Throws FileError for its first bad line,
+// or if it proves to be in another format.
 void read_data(InputFile& file, const ReadOptions& options, Observer& observer, const BlockStages& stages);
 
 }  // namespace lgpu

@@ -1,14 +1,38 @@
 #pragma once
 
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
 #include "io/input_file.h"
 
 namespace lgpu {
 
-// `file` must be at its start, and stays there.
-bool is_compressed(InputFile& file);
+// The text in a file: unpacked if it is in gzip, bzip2, xz or zstd format, whatever its name. Copies share
+// their place in it.
+class Content {
+ public:
+  // Unpacks nothing. `file` must outlive it.
+  explicit Content(InputFile& file) : file_(&file) {}
 
-// The content of `file`, which must be at its start: unpacked if it is in gzip, bzip2, xz or zstd format,
-// whatever its name. Reading throws FileError if it is cut short or corrupt.
-ReadBytes decompressed(InputFile& file);
+  bool is_compressed() const { return unpacker_ != nullptr; }
+  // A ReadBytes. Throws FileError if the file is cut short or corrupt.
+  std::size_t operator()(std::span<char> into) const;
+
+  // Throws FileError for a fault in the text, while no other thread reads. A checksum comes after the text
+  // that it guards, so this reads on for a moment, and reports any damage in the place of `message`.
+  [[noreturn]] void refuse(const std::string& message) const;
+
+ private:
+  class Unpacker;
+  friend Content decompressed(InputFile& file);
+
+  InputFile* file_;
+  std::shared_ptr<Unpacker> unpacker_;
+};
+
+// `file` must be at its start.
+Content decompressed(InputFile& file);
 
 }  // namespace lgpu

@@ -1,10 +1,11 @@
 #include "io/file_part.h"
 
+#include <lzma.h>
+
 #include <algorithm>
 #include <vector>
 
 #include "core/threads.h"
-#include "io/decompress.h"
 #include "io/line_chunks.h"
 
 namespace lgpu {
@@ -26,18 +27,31 @@ Skipped skip(const ReadBytes& read, std::size_t most_bytes) {
 
 }  // namespace
 
-PartReader::PartReader(InputFile& file, FilePart part) : file_(file) {
-  if (part.count == 1) {
-    content_ = decompressed(file);
-    return;
+std::uint64_t fingerprint(InputFile& file) {
+  constexpr std::size_t kSamples = 256, kSampleBytes = std::size_t{64} << 10;
+  const std::size_t size = file.size().value_or(0);
+  const std::size_t samples = std::min(kSamples, size / kSampleBytes + 2);
+  const std::size_t last_start = size - std::min(size, kSampleBytes);
+  std::vector<char> sample(kSampleBytes);
+  std::uint64_t checksum = size;
+  for (std::size_t i = 0; i < samples; ++i) {
+    file.rewind(last_start * i / (samples - 1));
+    const std::size_t count = file.read(sample);
+    checksum = lzma_crc64(reinterpret_cast<const std::uint8_t*>(sample.data()), count, checksum);
   }
-  const bool compressed = is_compressed(file);
-  const std::size_t length = compressed ? skip(decompressed(file), last_).bytes : file.size().value();
+  file.rewind();
+  return checksum;
+}
+
+PartReader::PartReader(InputFile& file, FilePart part) : file_(file), content_(decompressed(file)) {
+  if (part.count == 1) return;
+  const bool compressed = content_.is_compressed();
+  const std::size_t length = compressed ? skip(content_, last_).bytes : file.size().value();
   const Range stretch = even_part(length, part.count, part.number);
   // The byte before the stretch shows whether a line begins with it.
   at_ = std::max<std::size_t>(stretch.first, 1) - 1;
   file.rewind(compressed ? 0 : at_);
-  content_ = compressed ? decompressed(file) : file.reader();
+  content_ = compressed ? decompressed(file) : Content(file);
   if (compressed) skip(content_, at_);
   for (char byte = 0; stretch.first > 0 && byte != '\n' && at_ < stretch.last && content_({&byte, 1}) == 1;)
     ++at_;

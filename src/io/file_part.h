@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <string>
 
+#include "io/decompress.h"
 #include "io/input_file.h"
 
 namespace lgpu {
@@ -11,6 +14,10 @@ struct FilePart {
   std::size_t number = 0;
   std::size_t count = 1;
 };
+
+// Tells whether those who share out a regular file have the same one: a checksum of its length and of samples
+// from end to end, which cover all of it up to 16 MiB. The file is left at its start.
+std::uint64_t fingerprint(InputFile& file);
 
 // Reads the lines of a part. Unless that is the whole, the file must be a regular one. If it is compressed,
 // it is unpacked once to learn its length, and again up to the part's end.
@@ -22,10 +29,12 @@ class PartReader {
   std::size_t read(std::span<char> into);
   // Reads all that precedes the part, so ask only for a message.
   std::size_t lines_before() const;
+  // See Content::refuse().
+  [[noreturn]] void refuse(const std::string& message) const { content_.refuse(message); }
 
  private:
   InputFile& file_;
-  ReadBytes content_;
+  Content content_;
   std::size_t first_ = 0;  // where the part's first line begins
   std::size_t at_ = 0;
   std::size_t last_ = static_cast<std::size_t>(-1);  // no line of the part begins here or later

@@ -15,6 +15,10 @@ void refuse_long_line(const std::string& path) {
   throw FileError(fmt::format("can't read file {}: a line is over {} bytes long", path, kLongestLine));
 }
 
+void refuse_changed_file(const std::string& path) {
+  throw FileError(fmt::format("can't read file {}: it has changed since it was opened", path));
+}
+
 InputFile::InputFile(std::string path, std::string_view role) : path_(std::move(path)) {
   const std::string failure = fmt::format("can't open {} file {}", role, path_);
   descriptor_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
@@ -54,10 +58,13 @@ void InputFile::rewind(std::size_t offset) {
   offset_ = offset;
 }
 
-bool InputFile::changed_since_opened() const {
+// Not by ctime, which also moves when another file takes this one's name and leaves its content whole.
+void InputFile::require_unchanged() const {
   struct stat now = {};
-  return fstat(descriptor_.get(), &now) != 0 || now.st_size != status_.st_size ||
-         now.st_mtim.tv_sec != status_.st_mtim.tv_sec || now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec;
+  if (fstat(descriptor_.get(), &now) != 0) throw_errno("can't read file " + path_);
+  if (now.st_size != status_.st_size || now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
+      now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec)
+    refuse_changed_file(path_);
 }
 
 std::size_t InputFile::read_descriptor(std::span<char> into) {
@@ -69,6 +76,7 @@ std::size_t InputFile::read_descriptor(std::span<char> into) {
     filled += static_cast<std::size_t>(count);
     ended_ = count == 0;
   }
+  if (size() && !into.empty()) require_unchanged();  // after the read, so that no parser sees a torn line
   offset_ += filled;
   if (filled > 0) watch_line_length({into.data(), filled});
   return filled;

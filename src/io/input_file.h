@@ -16,11 +16,13 @@ namespace lgpu {
 
 inline constexpr std::size_t kLongestLine = std::size_t{1} << 30;
 [[noreturn]] void refuse_long_line(const std::string& path);
+[[noreturn]] void refuse_changed_file(const std::string& path);
 
 // Fills the span with the next bytes of a stream and returns their count, which falls short only at its end.
 using ReadBytes = std::function<std::size_t(std::span<char>)>;
 
-// A file, pipe or device, read from front to back. Failures throw FileError.
+// A file, pipe or device, read from front to back. Failures throw FileError, and so does every read of a
+// regular file that has been written to since it was opened.
 class InputFile {
  public:
   // `role` is the word in "can't open input file" and "can't open model file".
@@ -33,16 +35,13 @@ class InputFile {
   double fraction_read() const;
 
   std::size_t read(std::span<char> into);
-  ReadBytes reader() {
-    return [this](std::span<char> into) { return read(into); };
-  }
   // The first `count` bytes, if there are as many, which read() will still give. Call it before read().
   std::string_view peek(std::size_t count);
 
   void rewind(std::size_t offset = 0);
-  bool changed_since_opened() const;
 
  private:
+  void require_unchanged() const;
   std::size_t read_descriptor(std::span<char> into);
   void watch_line_length(std::string_view fresh);
 

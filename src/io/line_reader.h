@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include "io/decompress.h"
 #include "io/line_chunks.h"
 
 namespace lgpu {
@@ -14,7 +15,8 @@ namespace lgpu {
 // The lines of a text, which may begin with a byte order mark.
 class LineReader {
  public:
-  LineReader(ReadBytes read, std::string path) : chunker_(std::move(read), std::move(path)) {}
+  LineReader(Content content, std::string path)
+      : content_(std::move(content)), chunker_(content_, std::move(path)) {}
 
   // Without its '\n', which follows it in memory as in a LineChunk. It lasts until the next call.
   std::optional<std::string_view> next() {
@@ -34,8 +36,11 @@ class LineReader {
   }
 
   char last_byte() const { return chunker_.last_byte(); }
+  // See Content::refuse().
+  [[noreturn]] void refuse(const std::string& message) const { content_.refuse(message); }
 
  private:
+  Content content_;
   LineChunker chunker_;
   LineChunk chunk_;
   std::size_t number_ = 0;

@@ -12,6 +12,12 @@ class FileError : public Error {
   using Error::Error;
 };
 
+// A fault in a file's text, which damage to a compressed file may have caused. See parse_in_pipeline().
+class BadText : public FileError {
+ public:
+  using FileError::FileError;
+};
+
 // "`failure`: " and the system's words for errno.
 [[noreturn]] void throw_errno(std::string_view failure);
 

@@ -8,7 +8,7 @@
 
 #include "core/buffer.h"
 #include "core/text.h"
-#include "io/input_file.h"
+#include "io/decompress.h"
 #include "io/line_chunks.h"
 #include "io/messages.h"
 #include "io/model_file.h"
@@ -37,7 +37,8 @@ void take_numbers(LineChunk& chunk, std::vector<double>& numbers) {
 // Throws Error with the bare cause.
 class ModelReader {
  public:
-  explicit ModelReader(InputFile& file) : file_(file), chunker_(file.reader(), file.path()) {}
+  ModelReader(const InputFile& file, const Content& content)
+      : bytes_(content.is_compressed() ? std::nullopt : file.size()), chunker_(content, file.path()) {}
 
   Model read(int threads) {
     if (chunker_.next(chunk_)) {
@@ -119,9 +120,8 @@ class ModelReader {
         throw Error(fmt::format("nr_class must be 2 for {}", solver_name(model_.solver)));
       model_.labels.clear();
     }
-    const std::optional<std::size_t> bytes = file_.size();
-    if (bytes && model_.weight_count() > *bytes / 2) {
-      throw Error(fmt::format("its {} bytes cannot hold {} weights", *bytes, model_.weight_count()));
+    if (bytes_ && model_.weight_count() > *bytes_ / 2) {
+      throw Error(fmt::format("its {} bytes cannot hold {} weights", *bytes_, model_.weight_count()));
     }
   }
 
@@ -155,7 +155,7 @@ class ModelReader {
     if (count < expected) throw Error(fmt::format("it ends after {} of its {} weights", count, expected));
   }
 
-  InputFile& file_;
+  std::optional<std::size_t> bytes_;  // of the text, if known
   LineChunker chunker_;
   LineChunk chunk_;  // the unread part of the header's chunk
   std::set<std::string> keys_;
@@ -166,10 +166,11 @@ class ModelReader {
 
 Model read_model(const std::string& path, int threads) {
   InputFile file(path, "model");
+  const Content content = decompressed(file);
   try {
-    return ModelReader(file).read(threads);
+    return ModelReader(file, content).read(threads);
   } catch (const Error& error) {
-    throw FileError(fmt::format("can't open model file {}: {}", path, error.what()));
+    content.refuse(fmt::format("can't open model file {}: {}", path, error.what()));
   }
 }
 

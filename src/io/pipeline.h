@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "core/function_ref.h"
+#include "io/messages.h"
 
 namespace lgpu {
 
@@ -20,5 +21,16 @@ constexpr std::size_t pipeline_slots(int threads) { return 2 * static_cast<std::
 // Runs jobs until there are no more. A single job starts no threads. If stages throw, the exception of the
 // earliest job is rethrown once those before it have finished, whatever the timing.
 void run_pipeline(int threads, const PipelineStages& stages);
+
+// The same, for stages that parse what `reader` gives. It refuses their BadText once all threads have
+// stopped.
+template <class Reader>
+void parse_in_pipeline(const Reader& reader, int threads, const PipelineStages& stages) {
+  try {
+    run_pipeline(threads, stages);
+  } catch (const BadText& fault) {
+    reader.refuse(fault.what());
+  }
+}
 
 }  // namespace lgpu

@@ -33,10 +33,38 @@ std::string describe_bad_number(std::string_view role, std::string_view token) {
     fault = "is not finite";
   } else if (token.find_first_of(",;") != std::string_view::npos) {
     fault = "is not one number: blanks separate fields, and the decimal mark is a point";
-  } else if (role == "label" && token.find(':') != std::string_view::npos) {
-    fault = "is not a number: every line needs a label before its features";
   }
   return fmt::format("the {} {} {}", role, quote(token), fault);
+}
+
+// `line` begins with a label that has a colon. That is no feature if it could not come before the next one.
+const char* describe_label_with_colon(std::string_view line, int first_index) {
+  const auto take_index = [&] {
+    std::string_view token = take_token(line);
+    return token.starts_with('+') ? std::nullopt : parse_int(take_cell(token, ':'));
+  };
+  const int first = take_index().value_or(-1);
+  if (first < first_index || first >= take_index().value_or(INT_MAX))
+    return "seems to be label:weight, which is not read. Give the label alone; train takes row weights with "
+           "-W";
+  return "is not a number: every line needs a label before its features. If it is label:weight, give the "
+         "label "
+         "alone; train takes row weights with -W";
+}
+
+// Why scan_number() turned down the start of `line`, which is without its comment.
+std::string describe_bad_label(std::string_view line, int first_index) {
+  const std::string_view label = token_at(line.data());
+  if (const char* advice = advice_on_foreign_file(label)) return advice;
+  const bool has_features = line.find(':') != std::string_view::npos;
+  if (!has_features && !parse_double(label) && trimmed(line).find_first_of(",; \t") != std::string_view::npos)
+    return fmt::format("the label {} is not a number, and the line has no index:value. {}", quote(label),
+                       kAdviceOnTables);
+  if (label.find(':') != std::string_view::npos && label.find_first_of(",;") == std::string_view::npos)
+    return fmt::format("the label {} {}", quote(label), describe_label_with_colon(line, first_index));
+  const bool may_be_list =
+      label.find(',') != std::string_view::npos && label.find(':') == std::string_view::npos;
+  return describe_bad_number("label", label) + (may_be_list ? ". A row cannot have several labels" : "");
 }
 
 // Methods take the position to read from and return the one after what they read. They throw a Remark to
@@ -63,7 +91,10 @@ class RowParser {
 
  private:
   const char* row(const char* next) {
-    const ScannedNumber label = number("label", next);
+    const char* const start = next;
+    const ScannedNumber label = scan_number(start, limit_);
+    if (label.end == nullptr)
+      refuse(start, describe_bad_label(up_to_comment(start), static_cast<int>(first_index_)));
     rows_.labels.push_back(label.value);
     row_width_ = 0;
     next = label.end;
@@ -72,6 +103,8 @@ class RowParser {
       if (ends_token(*next)) break;
       next = any_field(next);
     }
+    if (entries_ == 0 && rows_.labels.size() == 1)
+      rows_.bare_first_row = remark(start, std::string(trimmed(up_to_comment(start))));
     rows_.starts.push_back(entries_);
     rows_.width = std::max<std::size_t>(rows_.width, row_width_);
     return next;
@@ -112,7 +145,7 @@ class RowParser {
     }
 
     const std::uint32_t column = column_of(key);
-    const ScannedNumber value = number("value", skip_blanks(next + colon + 1));
+    const ScannedNumber value = value_at(skip_blanks(next + colon + 1));
     rows_.columns.data()[entries_] = column;
     rows_.values.data()[entries_++] = value.value;
     row_width_ = std::max(row_width_, column + 1);
@@ -162,9 +195,14 @@ class RowParser {
     return next + rest.size() + 1;
   }
 
-  ScannedNumber number(std::string_view role, const char* next) const {
+  std::string_view up_to_comment(const char* next) const {
+    const std::string_view rest(next, static_cast<std::size_t>(limit_ - next));
+    return rest.substr(0, rest.find_first_of("#\n"));
+  }
+
+  ScannedNumber value_at(const char* next) const {
     const ScannedNumber scanned = scan_number(next, limit_);
-    if (scanned.end == nullptr) refuse(next, describe_bad_number(role, token_at(next)));
+    if (scanned.end == nullptr) refuse(next, describe_bad_number("value", token_at(next)));
     return scanned;
   }
 
@@ -172,6 +210,7 @@ class RowParser {
     return {rows_.lines, static_cast<std::size_t>(place - line_start_) + 1, std::move(text)};
   }
   [[noreturn]] void refuse(const char* place, std::string cause) const {
+    rows_.refused_line_has_colon = up_to_comment(line_start_).find(':') != std::string_view::npos;
     throw remark(place, std::move(cause));
   }
 
@@ -190,7 +229,8 @@ void parse_rows(const LineChunk& chunk, bool zero_based, bool any_order, ParsedR
   rows.labels.clear();
   rows.starts.assign(1, 0);
   rows.width = rows.lines = rows.tails = 0;
-  rows.refusal = rows.first_tail = std::nullopt;
+  rows.refusal = rows.bare_first_row = rows.first_tail = std::nullopt;
+  rows.refused_line_has_colon = false;
   RowParser parser(chunk.text, zero_based, any_order, rows);
   const char* const end = chunk.text.data() + chunk.text.size();
   try {

@@ -19,6 +19,9 @@ struct Remark {
   std::string text;
 };
 
+inline constexpr const char* kAdviceOnTables =
+    "This seems to be a plain table; write each row as 'label 1:value 2:value ...'";
+
 // The rows of one chunk of a data file. Parsing into it again reuses its memory.
 struct ParsedRows {
   std::vector<double> labels;
@@ -28,8 +31,10 @@ struct ParsedRows {
   std::size_t width = 0;  // the largest column + 1
   std::size_t lines = 0;
 
-  std::optional<Remark> refusal;     // parsing stopped here, and the rest of this struct means nothing
-  std::optional<Remark> first_tail;  // a tail is text without a colon after a line's last feature
+  std::optional<Remark> refusal;  // parsing stopped here, and block() means nothing
+  bool refused_line_has_colon = false;
+  std::optional<Remark> bare_first_row;  // its text, if the chunk's first row has no features
+  std::optional<Remark> first_tail;      // a tail is text without a colon after a line's last feature
   std::size_t tails = 0;
 
   RowBlock block() const { return {labels.size(), starts.data(), columns.data(), values.data()}; }

@@ -5,7 +5,6 @@
 #include "core/text.h"
 #include "io/decompress.h"
 #include "io/line_reader.h"
-#include "io/messages.h"
 #include "io/numbers.h"
 
 namespace lgpu {
@@ -22,7 +21,7 @@ std::vector<double> read_row_weights(InputFile& file) {
       }
       const ScannedNumber number = scan_number(at, end);
       if (number.end == nullptr || number.value < 0) {
-        throw FileError(fmt::format(
+        reader.refuse(fmt::format(
             "{}:{}: the row weight {} is {}", file.path(), reader.number(), quote(token_at(at)),
             number.end == nullptr ? "not a finite number; write plain text, with a decimal point and "
                                     "with spaces or lines between weights"

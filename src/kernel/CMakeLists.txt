@@ -5,6 +5,6 @@ target_link_libraries(lgpu_kernel PUBLIC lgpu_linear)
 set_target_properties(lgpu_kernel PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 set_source_files_properties(simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Apart, since the reader needs libarchive, which the GPU kit does not carry.
+# Apart, since the GPU kit reads no model files.
 add_library(lgpu_kernel_files STATIC model_file.cpp)
 target_link_libraries(lgpu_kernel_files PUBLIC lgpu_data_reader lgpu_kernel)

@@ -129,7 +129,7 @@ struct alignas(kCacheLine) SupportChunk {
 // Throws Error with the bare cause.
 class KernelModelReader {
  public:
-  explicit KernelModelReader(InputFile& file) : reader_(file.reader(), file.path()) {}
+  KernelModelReader(const Content& content, const std::string& path) : reader_(content, path) {}
 
   Model read(int threads) {
     read_header();
@@ -256,10 +256,11 @@ class KernelModelReader {
 
 Model read_model(const std::string& path, int threads) {
   InputFile file(path, "model");
+  const Content content = decompressed(file);
   try {
-    return KernelModelReader(file).read(threads);
+    return KernelModelReader(content, path).read(threads);
   } catch (const Error& error) {
-    throw FileError(fmt::format("can't open model file {}: {}", path, error.what()));
+    content.refuse(fmt::format("can't open model file {}: {}", path, error.what()));
   }
 }
 

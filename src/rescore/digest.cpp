@@ -48,7 +48,7 @@ std::vector<FastaEntry> read_fasta(const std::string& path) {
       continue;
     }
     if (entries.empty()) {
-      throw FileError(
+      reader.refuse(
           fmt::format("{}:{}: expected a FASTA header, which starts with >", path, reader.number()));
     }
     for (const unsigned char residue : line) {

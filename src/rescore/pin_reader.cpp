@@ -54,14 +54,14 @@ class PinReader {
     const auto finish = [&](std::size_t slot) {
       Job& job = jobs_[slot];
       if (!job.rows.refusal.empty()) {
-        throw FileError(fmt::format("{}:{}: {}", path, lines + job.rows.lines, job.rows.refusal));
+        throw BadText(fmt::format("{}:{}: {}", path, lines + job.rows.lines, job.rows.refusal));
       }
       job.block.lines_before = std::exchange(lines, lines + job.rows.lines);
       other_labels += job.rows.other_labels;
       append(file, job.rows, job.block);
       progress(input.fraction_read());
     };
-    run_pipeline(options_.threads, {start, work, finish});
+    parse_in_pipeline(reader, options_.threads, {start, work, finish});
     if (other_labels > 0) {
       observer_.warn(
           fmt::format("{}: {} rows have a label other than 1 or -1, and are left out", path, other_labels));
@@ -100,7 +100,7 @@ class PinReader {
       try {
         return parse_pin_header(*line);
       } catch (const Error& error) {
-        throw FileError(fmt::format("{}:{}: {}", path, reader.number(), error.what()));
+        reader.refuse(fmt::format("{}:{}: {}", path, reader.number(), error.what()));
       }
     }
     throw FileError(path + ": the file is empty, without even a header");

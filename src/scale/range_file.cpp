@@ -6,9 +6,8 @@
 #include <string_view>
 
 #include "core/text.h"
-#include "io/input_file.h"
+#include "io/decompress.h"
 #include "io/line_reader.h"
-#include "io/messages.h"
 #include "io/numbers.h"
 
 namespace lgpu {
@@ -16,7 +15,7 @@ namespace {
 
 class RangeReader {
  public:
-  explicit RangeReader(const std::string& path) : file_(path, "range"), reader_(file_.reader(), path) {}
+  explicit RangeReader(const std::string& path) : file_(path, "range"), reader_(decompressed(file_), path) {}
 
   Scaling read() {
     Scaling scaling;
@@ -85,7 +84,7 @@ class RangeReader {
   }
 
   [[noreturn]] void refuse(std::string_view cause) const {
-    throw FileError(fmt::format("can't read range file {}:{}: {}", file_.path(), line_, cause));
+    reader_.refuse(fmt::format("can't read range file {}:{}: {}", file_.path(), line_, cause));
   }
 
   InputFile file_;

@@ -239,7 +239,8 @@ TEST_CASE("one-class models are those of LIBLINEAR 2.50") {
 }
 
 TEST_CASE(
-    "the library exports the header's symbols only, unversioned, and needs only the compiler's libraries") {
+    "the library exports the header's symbols only, unversioned, and needs only the compiler's libraries and "
+    "the decompressors") {
   const Folder folder;
   CHECK(
       folder.output_of("nm -D --defined-only -j '" LIBRARY_PATH
@@ -250,7 +251,7 @@ TEST_CASE(
       "get_nr_class get_nr_feature liblinear_version load_model predict predict_probability predict_values "
       "save_model set_print_string_function train\n");
   CHECK(folder.output_of("objdump -p '" LIBRARY_PATH "' | awk '/NEEDED|SONAME/ {print $1, $2}' | "
-                         "grep -vE ' (lib(stdc..|m|gcc_s|g?omp|c|asan|ubsan)\\.|ld-)'") ==
+                         "grep -vE ' (lib(stdc..|m|gcc_s|g?omp|c|z|bz2|lzma|zstd|asan|ubsan)\\.|ld-)'") ==
         "SONAME liblinear.so.6\n");
 }
 

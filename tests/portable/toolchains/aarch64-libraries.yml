@@ -1,5 +1,7 @@
 # The libraries that the programs for aarch64 link. It is created for that platform.
 channels: [conda-forge, nodefaults]
 dependencies:
-  - libarchive
   - zlib
+  - bzip2
+  - liblzma-devel
+  - zstd

@@ -7,7 +7,9 @@ dependencies:
   - fmt
   - libhwy
   - fast_float
-  - libarchive
   - zlib
+  - bzip2
+  - liblzma-devel
+  - zstd
   - nlohmann_json
   - catch2

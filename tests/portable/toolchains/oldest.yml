@@ -7,8 +7,10 @@ dependencies:
   - fmt=8.0
   - libhwy=1.1
   - fast_float=6.1
-  - libarchive
   - zlib
+  - bzip2
+  - liblzma-devel
+  - zstd
   - nlohmann_json=3.10
   - catch2=2.13
   - cuda-version=12.1

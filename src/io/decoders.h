@@ -1,0 +1,35 @@
+#pragma once
+
+// zlib, libbz2, liblzma and libzstd behind one interface.
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace lgpu {
+
+// What a library says of input that it cannot decode.
+struct Undecodable {
+  const char* cause;
+};
+
+class Decoder {
+ public:
+  Decoder() = default;
+  Decoder(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  // Moves both spans past what it has taken and given. `packed` is empty only at the end of the file. Returns
+  // whether a stream has ended and passed its checks, after which another may follow. Throws Undecodable.
+  virtual bool decode(std::span<char>& packed, std::span<char>& text) = 0;
+  // Whether zeros may follow the last stream, as tapes and `dd conv=sync` leave them.
+  virtual bool allows_padding() const { return false; }
+};
+
+inline constexpr std::size_t kLongestMagic = 5;
+
+// For a file that begins with `head`. Null if it is not compressed.
+std::unique_ptr<Decoder> decoder_for(std::string_view head);
+
+}  // namespace lgpu
