@@ -71,11 +71,18 @@ void take_census(Ratings& ratings, int threads, Communicator& ranks, Graph& grap
       std::sqrt(std::max(moments[1] / static_cast<double>(graph.edges) - graph.mean * graph.mean, 0.0));
 }
 
+bool all_are(const Ratings& ratings, float value) {
+  return std::ranges::all_of(ratings.pieces, [&](const Ratings::Piece& piece) {
+    return std::ranges::all_of(piece.edges, [&](const Edge& edge) { return edge.rating == value; });
+  });
+}
+
 }  // namespace
 
 Graph make_graph(Ratings& ratings, int threads, Communicator& ranks) {
   Graph graph;
   take_census(ratings, threads, ranks, graph);
+  graph.all_equal = !ranks.any_of(!all_are(ratings, static_cast<float>(graph.mean)));
   graph.transposed = graph.ids[kItems].size() > graph.ids[kUsers].size();
   if (graph.transposed) std::swap(graph.ids[kUsers], graph.ids[kItems]);
   number_nodes(ratings, graph, threads);

@@ -16,6 +16,7 @@ struct Graph {
   BySide<Degrees> degrees;  // the items' are left to the Partition, which must count them anyway
   std::size_t edges = 0;
   double mean = 0, deviation = 0;  // of the ratings
+  bool all_equal = false;          // which the deviation, with its rounding, cannot tell
   // Users stay in the cache and on their rank while items pass by, so the larger side takes the users' role.
   bool transposed = false;
 };

@@ -39,6 +39,17 @@ UpdateRule rule_for(const Options& options, const Graph& graph, double scale) {
           .mean_pace = static_cast<float>(1 / (1 + kMeanCurvature * std::abs(graph.mean) / scale))};
 }
 
+// From a smaller start, weak components grow later, which keeps nodes with few ratings from overfitting. A
+// small matrix that is well filled has little to overfit, and too few updates to grow from a small start.
+double starting_noise(const Graph& graph) {
+  const auto users = static_cast<double>(graph.ids[kUsers].size());
+  const auto items = static_cast<double>(graph.ids[kItems].size());
+  const auto edges = static_cast<double>(graph.edges);
+  const double mean_degree = edges / (users + items), density = std::min(edges / (users * items), 1.0);
+  return std::max(0.2 * std::pow(std::clamp(mean_degree / 100, 0.125, 1.0), 2),
+                  density / std::sqrt(mean_degree));
+}
+
 // Only the root speaks, and it says each thing once.
 class WarningsToRoot final : public Observer {
  public:
@@ -75,6 +86,13 @@ class Training {
   }
 
   void run() {
+    if (graph_.all_equal && ranks_.is_root()) {
+      observer_.warn(
+          fmt::format("all training ratings are {:g}, so the model cannot learn any preferences. If they "
+                      "mark clicks or purchases, add "
+                      "pairs without any, with a lower rating",
+                      graph_.mean));
+    }
     start_vectors();
     start_gpu();
     try {
@@ -128,10 +146,8 @@ class Training {
   }
 
   // Component 0 makes the first model predict the mean. A little noise lets the others grow apart.
-  // From a smaller start, weak components grow later, which keeps nodes with few ratings from overfitting.
   void start_vectors() {
-    const double mean_degree = graph_.edges / double(graph_.ids[kUsers].size() + graph_.ids[kItems].size());
-    const double noise = 0.2 * std::pow(std::clamp(mean_degree / 100, 0.125, 1.0), 2) / std::sqrt(options_.k);
+    const double noise = starting_noise(graph_) / std::sqrt(options_.k);
     const double root = std::sqrt(std::abs(graph_.mean) / scale_);
     for (const Side side : kSides) {
       Vectors& vectors = vectors_[side] = Vectors(grid_.nodes(side).size(), options_.k);
@@ -243,7 +259,7 @@ class Training {
     const double sound_rmse = 1 + std::min<double>(mean, std::max(rule_.l2[kUsers], rule_.l2[kItems]));
     refuse_divergence(epoch, rmse / sound_rmse, is_last ? 2 : 1000);
     // Clearly worse than the mean, and with penalties large enough to be the cause.
-    if (is_last && rmse > 1.25 && sound_rmse > 1.75 && ranks_.is_root())
+    if (is_last && rmse > 1.25 && sound_rmse > 1.75 && !graph_.all_equal && ranks_.is_root())
       observer_.warn(
           "the model fits the ratings worse than their mean does. -l2 is in the ratings' units: lower it");
     if (!is_last && !options_.logs_epochs) return;
