@@ -1,6 +1,7 @@
 """Data files, through the engine's reader."""
 
 import os
+import stat
 import tempfile
 import warnings
 import weakref
@@ -54,11 +55,24 @@ def read_data_file(source: Source) -> DataFile:
             return read_data_file(opened)
     if not hasattr(source, "read"):
         raise TypeError(f"data_source must be a path or an open file, not {type(source).__name__}")
+    name, version = str(getattr(source, "name", "<file>")), _version_of(source)
     with tempfile.NamedTemporaryFile() as spool:
         while chunk := source.read(1 << 20):
             spool.write(chunk.encode(errors="surrogateescape") if isinstance(chunk, str) else chunk)
         spool.flush()
-        return _read(os.fsencode(spool.name), str(getattr(source, "name", "<file>")))
+        if _version_of(source) != version:
+            raise ValueError(f"can't read file {name}: it has changed while it was read")
+        return _read(os.fsencode(spool.name), name)
+
+
+def _version_of(source: IO[str] | IO[bytes]) -> tuple[int, int] | None:
+    """The size and the time of the last write, if a regular file lies behind it."""
+    try:
+        source.flush()  # What the caller has written is no change.
+        status = os.fstat(source.fileno())
+    except (AttributeError, OSError, ValueError):
+        return None
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 def _read(path: bytes, name: str) -> DataFile:

@@ -31,6 +31,7 @@ std::vector<WeightsLine> read_first_model(const std::string& path) {
     lines.push_back({reader.number(), {}});
     while (!line.empty()) lines.back().cells.emplace_back(trimmed(take_cell(line)));
   }
+  while (reader.next()) continue;  // a compressed file's checksum comes last
   return lines;
 }
 

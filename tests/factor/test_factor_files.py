@@ -39,6 +39,21 @@ SPELLINGS = {
     "typed names": spelled("{}\t{}\t{}\n", "user_id:token\titem_id:token\trating:float\n"),
     "comments": spelled("\n  {}   {} {}  # fine\n# 1 2 3\n", "\ufeff% konect\n# x\n\nu i r\n"),
     "numpy": spelled("{:.18e} {:.18e} {}e0\n"),
+    "an id column": spelled("7,{},{},{}\n", "id,user_id,book_id,note\n"),
+    "pandas' index": spelled("7,{},{},{},99\n", ",userId,movieId,rating,timestamp\n"),
+    "pandas' index, saved twice": spelled("7,{},{},{}\n", "Unnamed: 0,userId,movieId,value\n"),
+    "pandas' index, tabbed": spelled("7\t{}\t\t{}\t{}\n", "\tuser\tcity\titem\tstars\n"),
+    "R's row names": spelled('"7",{},{},{}\n', '"","user","item","score"\n'),
+    "items first": spelled("{1} {0} {2}\n", "movie user rating\n"),
+    "ratings first": spelled("{2};{1};{0}\r\n", "Rating;Item ID;User ID\r\n"),
+    "time before ratings": spelled("{},{},99,{}\n", "user,item,time,Rating\n"),
+    "text before numbers": spelled('9 a #1,"b ""c"", d",{},{},{}\n', "review_id,title,uid,iid,overall\n"),
+    "typed names, moved": spelled(
+        "{}\t{}\t9\t{}\n", "user_id:token\titem_id:token\ttimestamp:float\trating:float\n"
+    ),
+    "unknown names": spelled("{},{},{}\n", "Leser,Buch,Urteil\n"),
+    "unknown names and a rating": spelled("{},{},{},9\n", "reader,work,rating,year\n"),
+    "a title": spelled("{},{},{}\n", "Ratings of 2024,,\nExported from the shop\n\nuser,item,rating\n"),
     "no last newline": CLEAN[:-1],
     "gzip": gzip.compress(CLEAN),
     "bzip2": bz2.compress(CLEAN),
@@ -76,15 +91,25 @@ def test_every_spelling_gives_the_same_model(tmp_path, name):
         ('"1,234",7,5\n', "data:1: the user id '1,234'"),
         ('1 "2 345" 5\n', "data:1: the item id '2 345'"),
         ("1\t2\t1 250\n", "data:1: the rating '1 250'"),
-        ("userId,movieId,timestamp\n1,2,964982703\n", "data:1: by this header"),
-        ("id,user,item_id,score\n1,10,20,3\n", "data:1: by this header"),
+        (
+            "userId,movieId,timestamp\n1,2,964982703\n",
+            "data:1: the header 'userId,movieId,timestamp' names no rating",
+        ),
+        ("id,user,item\n0,1,2\n", "names no rating"),
+        ("user,item,stars,rating\n1,2,3,4\n", "data:1: the header 'user,item,stars,rating' leaves in doubt"),
+        ("user,item,price,stars\n1,2,3,4\n", "leaves in doubt"),
+        ("nr,Leser,Buch,Urteil\n0,1,2,3\n", "leaves in doubt"),
+        ("id,Leser,Buch,rating\n0,1,2,3\n", "leaves in doubt"),
+        ("id,user,work\n0,1,2\n", "leaves in doubt"),
+        ("user,sku,rating,artist\n1,2,3,4\n", "leaves in doubt"),
+        (
+            "title,user,item,rating\nA,1,2,3\nB, 2,1,2,3\n",
+            "data:3: the line has 5 fields, but the header has 4",
+        ),
+        ("id user item rating time\n0 1 3 99\n", "data:2: the line has 4 fields, but the header has 5"),
         ('"u" "i" "r"\n"1" 1 2 3.5\n', "data:1: the header has a name less"),
         ("u,i,r,t\n1,1,2,3.5,99\n", "data:1: the header has a name less"),
         ("1,2,3,4\r5,6,7,8\r", "data:1: there is a carriage return"),
-        (",user,item,stars\n0,1,2,3\n", "data:1: by this header"),
-        ("user,item,time,Rating\n1,2,3,4\n", "data:1: by this header"),
-        ("user,item,stars,rating\n1,2,3,4\n", "data:1: by this header, the ratings are in column 4"),
-        ("Unnamed: 0,userId,movieId,value\n0,1,2,3\n", "data:1: by this header"),
         ("PK\x03\x04\x14\r\x08", "data:1: this is a zip archive"),
         ("%%MatrixMarket matrix\n3 3 1\n1 1 2\n", "data:1: this is a Matrix Market file"),
         ("user,item,rating\n", "data has no ratings"),
@@ -104,10 +129,25 @@ def test_a_bad_line_far_into_a_file_has_its_number(tmp_path, place):
     assert train(tmp_path, "-s 2 data", place, status=1).stderr.count("data:90002: the rating 'x'") == 1
 
 
-def test_ranks_that_find_different_files_refuse_them(tmp_path):
+def test_every_rank_follows_the_header(tmp_path):
+    ratings = planted(300, 100, 0.9, 2, 0.1)  # Large enough to be shared out.
+    rows = [
+        f"{n},{value:.6g},{item:.0f},{user:.0f}\n" for n, (user, item, value) in enumerate(ratings.tolist())
+    ]
+    (tmp_path / "data").write_text("".join(["id,rating,item,user\n", *rows]))
+    train(tmp_path, "-l2 0.002 data", Place(3))
+    assert Model.read(tmp_path / "data.model").rmse(ratings) < 0.11
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["4 5 1\n" * 50000, "1 2 3\n" * 30000 + "1 2 4\n" + "1 2 3\n" * 29999],
+    ids=["shorter", "one digit"],
+)
+def test_ranks_that_find_different_files_refuse_them(tmp_path, other):
     (tmp_path / "other").mkdir()
     (tmp_path / "data").write_text("1 2 3\n" * 60000)
-    (tmp_path / "other/data").write_text("4 5 1\n" * 50000)
+    (tmp_path / "other/data").write_text(other)
     ended = train(tmp_path, f"data : -n 1 -wdir {tmp_path}/other {BIN}/mpi-mf-train data", Place(1), status=1)
     assert ended.stderr.count("different files under the name data") == 1
 
@@ -162,6 +202,33 @@ def test_libmfs_model_predicts_as_in_libmf(tmp_path, model):
     (tmp_path / "test").write_text("0 0 1.64157\n1 0 2.875\n9 0 2.875\n0 1 0.875\n")
     assert predict(tmp_path, "-e 0 test model").stdout == "RMSE = 1.0000\n"
     assert np.loadtxt(tmp_path / "test.out") == pytest.approx([1.6415651, 2.875, 2.875, 2.875], abs=1e-5)
+
+
+def test_the_mean_absolute_error_is_a_criterion(tmp_path):
+    (tmp_path / "model").write_text(LIBMF_MODEL)
+    (tmp_path / "test").write_text("1 0 3.875\n9 0 2.875\n0 1 0.875\n0 1 2.375\n")
+    assert predict(tmp_path, "-e 1 test model").stdout == "MAE = 0.8750\n"
+    assert "-e 2 is not supported" in predict(tmp_path, "-e 2 test model", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "score"),
+    [
+        ("0 0\n9 0\n", ""),
+        ("User ID\tMovie ID\r\n0\t0\r\n9\t0\r\n", ""),
+        ("id,item,user\n1,0,0\n2,0,9\n", ""),
+        ("user,item,timestamp\n0,0,99\n9,0,99\n", ""),
+        ("user,item,rating\n0,0,NA\n9,0,\n", ""),
+        ("0\t0\t\t99\n9\t0\t4.875\t99\n", "RMSE = 2.0000\n"),
+    ],
+)
+def test_lines_without_a_rating_are_predicted_but_not_scored(tmp_path, text, score):
+    (tmp_path / "model").write_text(LIBMF_MODEL)
+    (tmp_path / "test").write_bytes(text.encode())
+    ended = predict(tmp_path, "test model")
+    assert np.loadtxt(tmp_path / "test.out") == pytest.approx([1.6415651, 2.875], abs=1e-5)
+    assert ended.stdout == score
+    assert ("without a rating: 1 of the 2" in ended.stderr) == bool(score)
 
 
 def test_damaged_models_are_refused(tmp_path):

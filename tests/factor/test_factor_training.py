@@ -111,6 +111,31 @@ def test_tiny_graphs_fit_the_means_of_their_pairs(tmp_path, text, place):
     assert Model.read(tmp_path / "model").predict(ratings[:4]) == pytest.approx(means, abs=0.1)
 
 
+@pytest.mark.parametrize(("users", "items"), [(2, 2), (4, 4), (6, 4), (4, 10), (10, 10)])
+def test_opposite_tastes_in_a_tiny_matrix_are_learnt_by_default(tmp_path, users, items):
+    """The bound is the optimum's RMSE: each of two singular values shrinks by 0.1 sqrt(users items)."""
+    ratings = np.array(
+        [(u, i, 1 + 4 * ((2 * u // users + i) % 2)) for u in range(users) for i in range(items)]
+    )
+    write_ratings(tmp_path / "train", ratings)
+    train(tmp_path, "train model")
+    assert Model.read(tmp_path / "model").rmse(ratings) < np.sqrt(0.02)
+
+
+@pytest.mark.parametrize(
+    ("value", "l2", "place"), [(1, 0.1, ALONE), (1, 0.001, Place(2)), (0.1, 0, ALONE), (-7, 0.1, ALONE)]
+)
+def test_equal_ratings_are_fitted_and_get_a_warning_of_their_own(tmp_path, value, l2, place):
+    ratings = np.array([(user, item, value) for user in range(30) for item in range(user % 3, 30, 3)], float)
+    write_ratings(tmp_path / "train", ratings)
+    said = train(tmp_path, f"-q -l2 {l2} train model", place).stderr
+    assert said.count("WARNING") == said.count(f"all training ratings are {value}, so") == 1
+    assert Model.read(tmp_path / "model").rmse(ratings) < l2 + 1e-3  # The optimum falls short by l2.
+    ratings[-1, 2] += 0.001
+    write_ratings(tmp_path / "train", ratings)
+    assert "all training ratings" not in train(tmp_path, "train model", place).stderr
+
+
 @pytest.mark.parametrize("place", [ALONE, Place(2), GPU], ids=str)
 def test_runs_repeat_byte_for_byte(rank_ten, tmp_path, place):
     for name, quiet in (("first", ""), ("second", "--quiet")):

@@ -1,1 +1,1 @@
-lgpu_add_tests(io_tests SOURCES data_file_test.cpp model_file_test.cpp LIBRARIES lgpu_data_reader)
+lgpu_add_tests(io_tests SOURCES data_file_test.cpp decompress_test.cpp model_file_test.cpp LIBRARIES lgpu_data_reader)

@@ -167,6 +167,11 @@ TEST_CASE("a refusal keeps LIBLINEAR's line and adds the place and the cause") {
       {"spam 1:1\n", 1, "1: the label 'spam' is not a number"},
       {"nan 1:1\n", 1, "1: the label 'nan' is not finite"},
       {"1,2 1:1\n", 1, "1: the label '1,2' is not one number"},
+      {"1:2.0 1:1\n", 1, "1: the label '1:2.0' seems to be label:weight"},
+      {"-1:0.5 3:1\n", 1, "1: the label '-1:0.5' seems to be label:weight"},
+      {"+1:2 3:1\n", 1, "1: the label '+1:2' seems to be label:weight"},
+      {"1,0.5,3\n", 1, "1: the label '1,0.5,3' is not a number, and the line has no index:value"},
+      {"y\tx1\tx2\n1\t2\t3\n", 1, "1: the label 'y' is not a number, and the line has no index:value"},
       {"1:1 2:1\n", 1, "1: the label '1:1' is not a number: every line needs a label"},
       {"1 1:0,5\n", 1, "5: the value '0,5' is not one number"},
       {"1 1:nan 2:1\n", 1, "5: the value 'nan' is not finite"},
@@ -204,6 +209,52 @@ TEST_CASE("text without a colon at the end of a line is dropped with one warning
   CHECK(loaded.warnings.text ==
         folder.path(
             "data:2:3: '0.5 0.25' is not of the form index:value and was ignored (2 such lines in all)"));
+}
+
+TEST_CASE("plain tables and lines of counts are refused, however the file is cut and shared out") {
+  const auto [text, message] = GENERATE(table<std::string, std::string>({
+      {"1 1 5 9\n0 2 5 7\n", "data:1:3: '1 5 9' is not of the form index:value, nor is anything else"},
+      {"# y x\n\n1\n-1\t0.5\r\n", "data:4:4: '0.5' is not of the form index:value, nor is anything else"},
+      {"1 some words\n", "This seems to be a plain table"},
+      {"3 5 2\n0 1:1\n1 2:1\n0 1:1\n", "data:1:1: '3 5 2' seems to be a line of counts"},
+      {"\xef\xbb\xbf# made by us\n\n 2\t5 \r\n0\r\n1 2:1\r\n",
+       "data:3:2: '2\\x095' seems to be a line of counts"},
+      {"2 5 3\n0,2 1:1\n1 2:1\n", "data:1:1: '2 5 3' seems to be a line of counts"},
+      {"3\n0 1:1\n1 2:1\n0 1:1\n", "data:1:1: '3' seems to be a line of counts"},
+  }));
+  const Folder folder;
+  const std::string path = folder.write("data", text);
+  for (const ReadOptions& options : {ReadOptions{}, {.threads = 2, .chunk_bytes = 1}, {.part = {0, 9}}})
+    CHECK_THROWS_WITH(Loaded(path, options), Contains(message));
+}
+
+TEST_CASE("a first row without features is not taken for counts") {
+  const std::string text = GENERATE("3\n1 1:1\n2 2:1\n1 1:1\n", "7\n0 1:1\n1 2:1\n0 1:1\n", "3\n0\n1\n0\n",
+                                    "1 doc7\n0 1:1 doc8\n1 2:1\n0 1:1\n");
+  const Folder folder;
+  const std::string path = folder.write("data", text);
+  CHECK(Loaded(path).data.rows() == 4);
+  std::size_t rows = 0;
+  for (std::size_t part = 0; part < 9; ++part) rows += Loaded(path, {.part = {part, 9}}).data.rows();
+  CHECK(rows == 4);
+}
+
+TEST_CASE("a file that is rewritten during the first read is refused") {
+  const Folder folder;
+  std::string text;
+  for (int row = 0; row < 30000; ++row) text += "1 1:1\n";
+  const std::string path = folder.write("data", text);
+  std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) - std::chrono::seconds(1));
+  const std::size_t new_size =
+      GENERATE_COPY(text.size() / 3, text.size() / 3 + 4, text.size(), 2 * text.size());
+  const auto rewrite = [&](const ParsedRows&, std::size_t) {
+    folder.write("data", (text + text).substr(0, new_size));
+  };
+  InputFile file(path, "input");
+  Observer silent;
+  CHECK_THROWS_WITH(
+      read_data(file, {.chunk_bytes = 10000}, silent, {[](const ParsedRows&, std::size_t) {}, rewrite}),
+      Contains("has changed since it was opened"));
 }
 
 TEST_CASE("zero-based indices are read on request") {

@@ -72,6 +72,18 @@ def test_shards_of_one_name_must_end_in_sub(name, pack, data, tmp_path):
     assert_fails_once(in_folders([a, b], "data"), "ranks 0 and 1 find different files under the name data")
 
 
+def test_copies_that_differ_only_in_the_middle_are_refused(tmp_path):
+    for folder, middle in ((tmp_path / "a", "1 2:1\n"), (tmp_path / "b", "0 2:1\n")):
+        folder.mkdir()
+        (folder / "data").write_text("1 1:1\n0 2:1\n" * 20000 + middle + "1 1:1\n" * 20000)
+    assert_fails_once(in_folders([tmp_path / "a", tmp_path / "b"], "data"), "find different files")
+
+
+def test_a_line_of_counts_is_refused_though_it_is_a_ranks_whole_part(data, tmp_path):
+    data.write_text("2 20000 2\n1 1:1\n0 2:1\n")
+    assert_fails_once(command_for(3, data, tmp_path / "model"), "seems to be a line of counts")
+
+
 def test_only_rank_0_needs_the_initial_model_and_the_weights(data, tmp_path):
     a, b = tmp_path / "a", tmp_path / "b"
     a.mkdir()
