@@ -51,6 +51,9 @@ Meaning meaning_of(std::string_view name) {
 Meanings meanings_of(std::span<const std::string_view> names) {
   Meanings meanings(names.size());
   std::transform(names.begin(), names.end(), meanings.begin(), meaning_of);
+  // Beside "u" it is the item, but in "i,j,value" the row.
+  if (lower_case(names[0]) == "i" && std::ranges::count(meanings, Meaning::kUser) == 0)
+    meanings[0] = Meaning::kUnknown;
   return meanings;
 }
 

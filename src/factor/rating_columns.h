@@ -19,6 +19,8 @@ struct Columns {
   bool operator==(const Columns&) const = default;
 };
 
+// Both take two names or more.
+
 bool names_user_and_item(std::span<const std::string_view> names);
 
 // Goes by the names that it knows, and else by position. Nothing if that leaves a doubt.

@@ -190,14 +190,18 @@ bool has_content(std::string_view line) {
   if (line.starts_with("%%MatrixMarket"))
     throw BadLine{"this is a Matrix Market file; remove this line, and the line of sizes"};
   line = without_leading(line, " \t\r,;");  // spreadsheets save a blank row as its separators
-  return !line.empty() && line[0] != '#' && line[0] != '%';
+  // Spreadsheets' errors in the place of an id are no comments.
+  constexpr std::array kErrors{"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"};
+  if (line.starts_with('#'))
+    return std::ranges::any_of(kErrors, [&](const char* error) { return line.starts_with(error); });
+  return !line.empty() && line[0] != '%';
 }
 
 std::size_t count_title_lines(std::string_view text) {
   for (std::size_t lines = 0; !text.empty(); ++lines) {
     const std::string_view line = take_cell(text, '\n');
     if (!has_content(line)) continue;
-    if (names_user_and_item(names_in(line))) return lines;
+    if (const std::vector names = names_in(line); !names.empty() && names_user_and_item(names)) return lines;
     if (parse_double(Fields(line).next())) break;
   }
   return 0;
