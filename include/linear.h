@@ -5,10 +5,11 @@
 
 #include <stdbool.h>
 
-/* The structs' layouts follow from these two, so they must match the library. Each library comes with a copy
- * of this header in which they do. */
+/* The structs' layouts follow from these three, so they must match the library. Each library comes with a
+ * copy of this header in which they do. */
 #define LIBLINEAR_VERSION 250
 #define LIBLINEAR_MULTICORE_LAYOUT 0
+#define LIBLINEAR_WEIGHTS_LAYOUT 0
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,6 +28,9 @@ struct problem {
   double* y;               /* a label for each row */
   struct feature_node** x; /* the rows */
   double bias;             /* if >= 0, the caller has ended every row with the node (n, bias) */
+#if LIBLINEAR_WEIGHTS_LAYOUT
+  double* W; /* C is multiplied by W[i] for row i; NULL if all are 1 */
+#endif
 };
 
 /* Values of solver_type. */
@@ -83,7 +87,8 @@ struct model {
 #endif
 };
 
-/* NULL if train() accepts these options; else the reason, which must not be freed. */
+/* NULL if train() accepts these options and this data; else the reason, which must not be freed, and lasts
+ * until the thread calls this again. */
 const char* check_parameter(const struct problem* prob, const struct parameter* param);
 /* NULL on failure, after printing the reason. The problem is neither changed nor kept. */
 struct model* train(const struct problem* prob, const struct parameter* param);

@@ -5,11 +5,11 @@ set(version_script ${CMAKE_CURRENT_LIST_DIR}/capi/linear.map)
 set(master_header ${PROJECT_SOURCE_DIR}/include/linear.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${master_header})
 
-# Writes linear.h for another release into `folder`.
-function(lgpu_write_header folder release multicore)
+# Writes linear.h for another release, or a fork of it, into `folder`.
+function(lgpu_write_header folder release fork)
   file(READ ${master_header} text)
   string(REGEX REPLACE "(#define LIBLINEAR_VERSION) [0-9]+" "\\1 ${release}" text "${text}")
-  string(REGEX REPLACE "(#define LIBLINEAR_MULTICORE_LAYOUT) 0" "\\1 ${multicore}" text "${text}")
+  string(REGEX REPLACE "(#define LIBLINEAR_${fork}_LAYOUT) 0" "\\1 1" text "${text}")
   file(CONFIGURE OUTPUT ${folder}/linear.h CONTENT "@text@" @ONLY)
 endfunction()
 
@@ -17,15 +17,15 @@ function(lgpu_add_abi target soname header_folder)
   add_library(${target} SHARED capi/linear.cpp)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${header_folder}>)
   target_link_libraries(${target} PRIVATE lgpu_capi)
-  # nodelete: OpenMP's idle threads outlive a dlclose(), and would crash once libgomp went with the library.
+  # nodelete: the pool's idle threads outlive a dlclose(), and would crash once their code had gone.
   target_link_options(${target} PRIVATE LINKER:--version-script=${version_script},--as-needed,-z,nodelete)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME linear SOVERSION ${soname}
                                              LINK_DEPENDS ${version_script})
 endfunction()
 
 # The target linear_NAME, in lib/NAME/ with its header in include/NAME/.
-function(lgpu_add_other_abi name soname release multicore)
-  lgpu_write_header(${PROJECT_BINARY_DIR}/include/${name} ${release} ${multicore})
+function(lgpu_add_other_abi name soname release fork)
+  lgpu_write_header(${PROJECT_BINARY_DIR}/include/${name} ${release} ${fork})
   lgpu_add_abi(linear_${name} ${soname} ${PROJECT_BINARY_DIR}/include/${name})
   set_target_properties(linear_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${name})
   if(TARGET lgpu_cuda_module)  # a library looks for it only beside itself
@@ -35,13 +35,14 @@ function(lgpu_add_other_abi name soname release multicore)
 endfunction()
 
 set(cuda_module liblinear-gpu-cuda.so)
-set(other_abis upstream5 upstream4 debian4 multicore)
+set(other_abis upstream5 upstream4 debian4 multicore weights)
 
 lgpu_add_abi(linear 6 ${PROJECT_SOURCE_DIR}/include)
-lgpu_add_other_abi(upstream5 5 247 0)
-lgpu_add_other_abi(upstream4 4 243 0)
-lgpu_add_other_abi(debian4 4 230 0)
-lgpu_add_other_abi(multicore 6 250 1)
+lgpu_add_other_abi(upstream5 5 247 NONE)
+lgpu_add_other_abi(upstream4 4 243 NONE)
+lgpu_add_other_abi(debian4 4 230 NONE)
+lgpu_add_other_abi(multicore 6 250 MULTICORE)
+lgpu_add_other_abi(weights 6 250 WEIGHTS)
 
 # Only one layout ever had this name, so it can stand beside liblinear.so.6.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -1,6 +1,7 @@
 # One static library a layer, each linking only the layers below it.
 
-add_library(lgpu_core STATIC core/buffer.cpp core/guest.cpp core/text.cpp core/threads.cpp)
+add_library(lgpu_core STATIC core/buffer.cpp core/cpu_quota.cpp core/guest.cpp core/text.cpp core/thread_pool.cpp
+                             core/threads.cpp)
 target_include_directories(lgpu_core PUBLIC .)
 target_link_libraries(lgpu_core PUBLIC OpenMP::OpenMP_CXX)
 if(fmt_VERSION MATCHES "^9\\.")
@@ -47,10 +48,10 @@ add_subdirectory(factor)
 add_subdirectory(rescore)
 
 add_library(lgpu_linear STATIC linear/choose_method.cpp linear/classes.cpp linear/cross_validation.cpp
-                               linear/descent_method.cpp linear/folds.cpp linear/method.cpp linear/newton_method.cpp
-                               linear/objectives.cpp linear/options.cpp linear/rank_packing.cpp
-                               linear/rotated_method.cpp linear/search.cpp linear/task.cpp linear/train.cpp
-                               linear/training_log.cpp linear/validator.cpp)
+                               linear/descent_method.cpp linear/folds.cpp linear/forecast.cpp linear/method.cpp
+                               linear/newton_method.cpp linear/objectives.cpp linear/options.cpp
+                               linear/rank_packing.cpp linear/rotated_method.cpp linear/search.cpp linear/task.cpp
+                               linear/train.cpp linear/training_log.cpp linear/validator.cpp)
 target_link_libraries(lgpu_linear PRIVATE lgpu_predict)
 target_link_libraries(lgpu_linear PUBLIC lgpu_descent lgpu_optim)
 

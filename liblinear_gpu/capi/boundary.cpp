@@ -22,10 +22,22 @@ void print(const char* text) { print_function.load()(text); }
 std::string warning_line(std::string_view message) { return fmt::format("WARNING: {}\n", message); }
 
 // It allocates nothing, since it also reports that memory ran out.
-void print_error(const char* reason) {
-  std::array<char, 1024> line;
-  std::snprintf(line.data(), line.size(), "ERROR: %.1000s\n", reason);
-  print(line.data());
+using Line = std::array<char, 1024>;
+
+// If `body` throws, this writes the reason into `line` and returns false.
+bool attempt(FunctionRef<void()> body, Line& line) noexcept {
+  const auto note = [&](const char* reason) { std::snprintf(line.data(), line.size(), "%s", reason); };
+  try {
+    body();
+    return true;
+  } catch (const std::bad_alloc&) {
+    note("out of memory");
+  } catch (const std::exception& error) {
+    note(error.what());
+  } catch (...) {
+    note("unknown failure");
+  }
+  return false;
 }
 
 }  // namespace
@@ -49,17 +61,17 @@ void PrintingObserver::warn_about_option(std::string_view message) {
 
 bool guarded(FunctionRef<void()> body) noexcept {
   const Guest guest;
-  try {
-    body();
-    return true;
-  } catch (const std::bad_alloc&) {
-    print_error("out of memory");
-  } catch (const std::exception& error) {
-    print_error(error.what());
-  } catch (...) {
-    print_error("unknown failure");
-  }
+  Line reason, line;
+  if (attempt(body, reason)) return true;
+  std::snprintf(line.data(), line.size(), "ERROR: %.1000s\n", reason.data());
+  print(line.data());
   return false;
+}
+
+const char* refusal_of(FunctionRef<void()> check) noexcept {
+  const Guest guest;
+  thread_local Line reason;
+  return attempt(check, reason) ? nullptr : reason.data();
 }
 
 void require(const void* pointer, std::string_view name) {

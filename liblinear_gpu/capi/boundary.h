@@ -24,6 +24,10 @@ class PrintingObserver final : public Observer {
 // Runs `body` as a Guest and says whether it succeeded. What it throws is printed as "ERROR: ...".
 bool guarded(FunctionRef<void()> body) noexcept;
 
+// Runs `check` as a Guest. Returns nullptr, or the message of what it throws, which lasts until this thread's
+// next call.
+const char* refusal_of(FunctionRef<void()> check) noexcept;
+
 // Throws Error if the caller's argument or field `name` is null.
 void require(const void* pointer, std::string_view name);
 

@@ -9,7 +9,10 @@
 #include "capi/node_rows.h"
 #include "core/error.h"
 #include "core/threads.h"
+#include "data/pack.h"
 #include "io/model_file.h"
+#include "linear/forecast.h"
+#include "linear/method.h"
 #include "linear/predict.h"
 #include "linear/selection.h"
 #include "linear/train.h"
@@ -25,6 +28,20 @@ TrainOptions with_environment(TrainOptions options) {
 }
 
 }  // namespace
+
+void check_problem(const problem& source, const TrainOptions& options) {
+  constexpr std::size_t kRowsPerPiece = 1 << 12;
+  if (const char* refusal = check_options(with_environment(options))) throw Error(refusal);
+  NodeRows rows(source);
+  const std::span<const double> labels(source.y, rows.rows());
+  std::vector<LargestValue> pieces(divide_up(rows.rows(), kRowsPerPiece));
+  const int threads = threads_for_data(rows.rows(), survey(rows).entries, options.threads);
+  parallel_for(threads, 1 + pieces.size(), [&](std::size_t task) {
+    if (task == 0) return check_task(rows, labels, options);
+    pieces[task - 1] = rows.find_largest_value(even_part(rows.rows(), pieces.size(), task - 1));
+  });
+  check_magnitudes(std::ranges::max(pieces, {}, &LargestValue::size), labels, options);
+}
 
 Model train_problem(const problem& source, const TrainOptions& options) {
   NodeRows rows(source);

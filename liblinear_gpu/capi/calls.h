@@ -1,6 +1,6 @@
 #pragma once
 
-// The work behind linear.h, in the engine's types and in the two structs that are the same in every release.
+// The work behind linear.h, in the engine's types and in what all layouts' structs have in common.
 
 #include <cstddef>
 
@@ -12,6 +12,8 @@ struct problem;
 
 namespace lgpu::capi {
 
+// Throws Error if train_problem() would, but for lack of memory or of a GPU.
+void check_problem(const problem& source, const TrainOptions& options);
 Model train_problem(const problem& source, const TrainOptions& options);
 void cross_validate_problem(const problem& source, const TrainOptions& options, int folds, double* target);
 void search_problem(const problem& source, TrainOptions options, int folds, double first_cost,

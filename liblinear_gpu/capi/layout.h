@@ -1,7 +1,7 @@
 #pragma once
 
-// Conversions between the engine's types and `parameter` and `model`, the two structs whose layouts differ
-// between releases of LIBLINEAR.
+// Conversions between the engine's types and the structs whose layouts differ between LIBLINEAR's releases
+// and forks.
 
 #include <linear.h>
 
@@ -20,7 +20,8 @@ namespace lgpu::capi {
 // Programs built against LIBLINEAR rely on these.
 #if __SIZEOF_POINTER__ == 8
 static_assert(sizeof(feature_node) == 16 && offsetof(feature_node, value) == 8);
-static_assert(sizeof(problem) == 32 && offsetof(problem, y) == 8 && offsetof(problem, bias) == 24);
+static_assert(sizeof(problem) == (LIBLINEAR_WEIGHTS_LAYOUT ? 40 : 32) && offsetof(problem, y) == 8 &&
+              offsetof(problem, bias) == 24);
 static_assert(offsetof(parameter, nr_weight) == (LIBLINEAR_MULTICORE_LAYOUT ? 28 : 24) &&
               offsetof(parameter, p) == 48);
 #if LIBLINEAR_VERSION >= 240
@@ -44,13 +45,13 @@ inline const char* check_fields(const parameter& param) {
   return nullptr;
 }
 
-inline TrainOptions options_of(const parameter& param, double bias) {
+inline TrainOptions options_of(const parameter& param, const problem& data) {
   TrainOptions options;
   options.solver = static_cast<Solver>(param.solver_type);
   options.tolerance = param.eps;
   options.cost = param.C;
   options.insensitivity = param.p;
-  options.bias = bias;
+  options.bias = data.bias;
 #if LIBLINEAR_VERSION >= 240
   options.nu = param.nu;
   options.regularize_bias = param.regularize_bias != 0;
@@ -60,6 +61,12 @@ inline TrainOptions options_of(const parameter& param, double bias) {
 #endif
 #if LIBLINEAR_MULTICORE_LAYOUT
   options.threads = std::max(param.nr_thread, 0);
+#endif
+#if LIBLINEAR_WEIGHTS_LAYOUT
+  // Programs for that fork give ones where they have no weights, also to the solver that takes none.
+  if (data.W != nullptr && data.l > 0 &&
+      std::any_of(data.W, data.W + data.l, [](double w) { return w != 1; }))
+    options.row_weights = {data.W, static_cast<std::size_t>(data.l)};
 #endif
   for (int i = 0; i < param.nr_weight; ++i) {
     options.class_weights.push_back({param.weight_label[i], param.weight[i]});

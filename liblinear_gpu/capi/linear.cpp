@@ -24,7 +24,7 @@ lgpu::TrainOptions checked_options(const problem* prob, const parameter* param) 
   require(prob, "the problem");
   require(param, "the parameter");
   if (const char* reason = check_fields(*param)) throw lgpu::Error(reason);
-  return options_of(*param, prob->bias);
+  return options_of(*param, *prob);
 }
 
 template <class T>
@@ -39,9 +39,7 @@ int liblinear_version = LIBLINEAR_VERSION;
 const char* check_parameter(const problem* prob, const parameter* param) {
   if (prob == nullptr || param == nullptr) return "the problem or the parameter is NULL";
   if (const char* reason = check_fields(*param)) return reason;
-  const char* reason = "out of memory";
-  guarded([&] { reason = lgpu::check_options(options_of(*param, prob->bias)); });
-  return reason;
+  return refusal_of([&] { check_problem(*prob, options_of(*param, *prob)); });
 }
 
 model* train(const problem* prob, const parameter* param) {

@@ -51,6 +51,18 @@ std::vector<feature_node> normalised_row(const problem& source, std::size_t row)
   return sums;
 }
 
+// Of the values' sizes. It is not finite if the row breaks one of RowBlock's rules.
+double largest_in_row(const feature_node* node, int columns) {
+  std::uint64_t largest = 0;  // without the sign, the bits are in the order of the sizes, and NaN comes last
+  int previous = 0;
+  for (; node->index > previous; ++node) {
+    __builtin_prefetch(reinterpret_cast<const char*>(node) + kPrefetchBytes, 0, 0);
+    previous = node->index;
+    largest = std::max(largest, std::bit_cast<std::uint64_t>(node->value) << 1);
+  }
+  return node->index == -1 && previous <= columns ? std::bit_cast<double>(largest >> 1) : NAN;
+}
+
 class NodeBlockBuilder {
  public:
   NodeBlockBuilder() {
@@ -114,11 +126,25 @@ NodeRows::NodeRows(const problem& source) : source_(source) {
   }
 }
 
+const feature_node* NodeRows::nodes_of(std::size_t row) const {
+  if (source_.x[row] == nullptr) throw Error(fmt::format("row x[{}] is NULL", row));
+  return source_.x[row];
+}
+
+LargestValue NodeRows::find_largest_value(Range rows) const {
+  LargestValue largest;
+  for (std::size_t row = rows.first; row < rows.last; ++row) {
+    double size = largest_in_row(nodes_of(row), source_.n);
+    if (!std::isfinite(size)) size = largest_in_row(normalised_row(source_, row).data(), source_.n);
+    if (size > largest.size) largest = {size, row};
+  }
+  return largest;
+}
+
 void NodeRows::scan(Range rows, Visitor visit) const {
   NodeBlockBuilder block;
   for (std::size_t row = rows.first; row < rows.last; ++row) {
-    if (source_.x[row] == nullptr) throw Error(fmt::format("row x[{}] is NULL", row));
-    if (!block.add(source_.x[row], source_.n)) block.add(normalised_row(source_, row).data(), source_.n);
+    if (!block.add(nodes_of(row), source_.n)) block.add(normalised_row(source_, row).data(), source_.n);
     if (block.is_full()) block.flush(visit);
   }
   block.flush(visit);

@@ -4,6 +4,7 @@
 
 #include "data/row_source.h"
 #include "linear.h"
+#include "linear/forecast.h"
 
 namespace lgpu::capi {
 
@@ -17,8 +18,12 @@ class NodeRows final : public RowSource {
   std::size_t rows() const override { return static_cast<std::size_t>(source_.l); }
   std::size_t columns() const override { return static_cast<std::size_t>(source_.n); }
   void scan(Range rows, Visitor visit) const override;
+  // It throws what scan() would, and is quicker.
+  LargestValue find_largest_value(Range rows) const;
 
  private:
+  const feature_node* nodes_of(std::size_t row) const;
+
   const problem& source_;
 };
 

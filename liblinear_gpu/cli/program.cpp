@@ -74,7 +74,7 @@ void handle_signals(const Communicator& ranks) {
     // Under nohup, say, it stays ignored.
     if (std::signal(stop.signal, clean_up_and_die) == SIG_IGN) std::signal(stop.signal, SIG_IGN);
   }
-  std::atexit(remove_temporary_files);  // OpenMP exits when it cannot start a thread
+  std::atexit(remove_temporary_files);  // a library such as MPI may exit
 }
 
 // Otherwise an output file could get the number of a closed stderr, and with it the warnings. Writes to the

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from ctypes import POINTER, c_double
 from numbers import Integral, Real
@@ -137,7 +137,8 @@ class _LinearModel(BaseEstimator):
         prob.set_bias(param.bias)
         trained, self.report_, self.device_ = Training(prob, param, weights).train()
         table = trained._weights()
-        self.coef_ = table[: x.shape[1]].T.copy()
+        # In Fortran order, or SciPy would copy coef_.T for each product with sparse rows.
+        self.coef_ = table[: x.shape[1]].copy().T
         self.intercept_ = table[-1] * param.bias if param.bias > 0 else np.zeros(table.shape[1])
         return np.array(trained.get_labels()), self.report_.iterations
 
@@ -147,8 +148,8 @@ class _LinearModel(BaseEstimator):
         return np.asarray(safe_sparse_dot(x, self.coef_.T, dense_output=True) + self.intercept_)
 
 
-def _warn_of_training() -> None:
-    _native.issue_training_warnings(stacklevel=3, stopped_short=ConvergenceWarning)
+def _warn_of_training(classes: Sequence[object] = ()) -> None:
+    _native.issue_training_warnings(stacklevel=3, stopped_short=ConvergenceWarning, classes=classes)
 
 
 def _distinct(labels: Array) -> Array:
@@ -182,14 +183,12 @@ class _LinearClassifier(ClassifierMixin, _LinearModel):
         """Stores coef_ as an array."""
         check_is_fitted(self)
         if sp.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+            self.coef_ = self.coef_.toarray(order="F")
         return self
 
     def _fit_classes(self, x: Any, y: Array, weights: Array | None, param: parameter) -> int:
         """Returns the iterations."""
-        # A row of weight 0 is as good as absent, and so is a class that has no others.
-        present = slice(None) if weights is None else weights > 0
-        classes = _distinct(y[present])
+        classes = _distinct(y)
         # It would sort y again. Only where most rows have a class of their own does it need more, to warn.
         check_classification_targets(y if 2 * len(classes) > len(y) else np.tile(classes, 2))
         if len(classes) < 2:
@@ -198,19 +197,19 @@ class _LinearClassifier(ClassifierMixin, _LinearModel):
         if len(classes) == 2:
             numbers, labels = (y == classes[1]).astype(np.intp), np.array([-1.0, 1.0])
         else:
-            numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+            numbers = np.searchsorted(classes, y)
             labels = np.arange(len(classes), dtype=np.float64)
         if self.class_weight is not None:
             totals = np.bincount(numbers, weights, len(classes))
             param._set_class_weights(labels.astype(int).tolist(), self._class_weights(classes, totals, y))
-        start = self._prepare(param, classes, numbers[present], x.shape[1])
+        start = self._prepare(param, classes, numbers, x.shape[1])
         if start is not None:
             param.init_sol = start.ctypes.data_as(POINTER(c_double))
 
         output_labels, iterations = self._train(x, labels[numbers], weights, param)
         if len(classes) > 2:
             order = np.argsort(output_labels)
-            self.coef_, self.intercept_ = self.coef_[order], self.intercept_[order]
+            self.coef_, self.intercept_ = self.coef_.T.take(order, axis=1).T, self.intercept_[order]
             if len(problems := self.report_.problems) > 1:
                 self.report_ = summarise(problems[output] for output in order)
         elif len(self.coef_) == 2:  # Crammer and Singer's model has an output for each side.
@@ -224,7 +223,7 @@ class _LinearClassifier(ClassifierMixin, _LinearModel):
 
     def _class_weights(self, classes: Array, totals: Array, y: Array) -> list[float]:
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            return list(totals.mean() / totals)
+            return list(totals.mean() / np.where(totals > 0, totals, totals.mean()))
         if not isinstance(self.class_weight, Mapping):
             raise self._refuse("class_weight", "a dict, 'balanced' or None")
         # A fold may lack a class. But a stray key beside a class without a weight is a mistake.
@@ -300,7 +299,7 @@ class LogisticRegression(_LinearClassifier):
         if free_intercept and self.fit_intercept:
             param.bias, param.regularize_bias = 1, 0
         self.n_iter_ = np.array([self._fit_classes(x, targets, weights, param)], np.int32)
-        _warn_of_training()
+        _warn_of_training(self.classes_.tolist())
         return self
 
     def predict_log_proba(self, X: Matrix) -> Array:
@@ -373,7 +372,7 @@ class LinearSVC(_LinearClassifier):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         x, targets, weights = self._validated(X, y, sample_weight)
         self.n_iter_ = self._fit_classes(x, targets, weights, self._parameter(self._solver(x)))
-        _warn_of_training()
+        _warn_of_training(self.classes_.tolist())
         return self
 
     def _solver(self, x: Any) -> solver_names:

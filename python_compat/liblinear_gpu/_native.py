@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from ctypes import (
     POINTER,
     Structure,
@@ -41,6 +42,7 @@ class Training(Structure):
         ("max_iterations", c_int),
         ("seed", c_uint32),
         ("quiet", c_bool),
+        ("keeps_weightless_classes", c_bool),
         ("keeps_packed", c_bool),
     )
 
@@ -152,7 +154,12 @@ def last_warnings() -> list[str]:
     return os.fsdecode(_last_warnings()).splitlines()
 
 
-def issue_training_warnings(stacklevel: int, stopped_short: type[Warning] = RuntimeWarning) -> None:
+def issue_training_warnings(
+    stacklevel: int, stopped_short: type[Warning] = RuntimeWarning, classes: Sequence[object] = ()
+) -> None:
+    """`classes` are those that the library knows by their places."""
     for message in last_warnings():
+        if classes:
+            message = re.sub(r"(?<=for class )\d+", lambda number: repr(classes[int(number[0])]), message)
         category = stopped_short if "stopped short" in message else RuntimeWarning
         warnings.warn(_in_python_terms(message), category, stacklevel=stacklevel + 1)

@@ -31,6 +31,7 @@ class Training:
             max_iterations=param.max_iter,
             seed=param.seed,
             quiet=param.print_func is ctypes_print_null,
+            keeps_weightless_classes=True,  # Only the estimators have row weights.
             keeps_packed=keep_packed and self._dataset is not None,
         )
 

@@ -33,6 +33,7 @@ struct Training {
   int max_iterations;
   std::uint32_t seed;
   bool quiet;
+  bool keeps_weightless_classes;
   bool keeps_packed;  // in the dataset, for its next training
 };
 
@@ -91,7 +92,7 @@ class Listener final : public Observer {
 
 TrainOptions options_of(const Training& training) {
   if (const char* reason = capi::check_fields(*training.param)) throw Error(reason);
-  TrainOptions options = capi::options_of(*training.param, training.prob->bias);
+  TrainOptions options = capi::options_of(*training.param, *training.prob);
   if (training.row_weights != nullptr) {
     options.row_weights = {training.row_weights, static_cast<std::size_t>(training.prob->l)};
   }
@@ -100,6 +101,7 @@ TrainOptions options_of(const Training& training) {
   options.threads = training.threads;
   options.max_iterations = training.max_iterations;
   options.seed = training.seed;
+  options.keeps_weightless_classes = training.keeps_weightless_classes;
   return options;
 }
 

@@ -15,16 +15,16 @@ namespace {
 
 using Values = std::array<double, Rotation::kMostColumns>;
 
-constexpr double kMostCancellation = 64;  // that a plain sum may have
+constexpr double kMostRoundoffs = 128;  // of its result, that a plain sum may be off by
 
 // Where much cancels, it is done again as in twice the precision (Ogita, Rump and Oishi, 2005).
 double accurate_dot(const double* a, const double* b, std::size_t count) {
   double sum = 0, size = 0;
   for (std::size_t m = 0; m < count; ++m) {
     sum += a[m] * b[m];
-    size += std::abs(a[m] * b[m]);
+    size += std::abs(a[m] * b[m]) + std::abs(sum);  // each of these two is rounded
   }
-  if (!(size > kMostCancellation * std::abs(sum))) return sum;
+  if (!(size > kMostRoundoffs * std::abs(sum))) return sum;
   double lost = sum = 0;
   for (std::size_t m = 0; m < count; ++m) {
     const volatile double rounded = a[m] * b[m];  // it must not be fused with the sums
@@ -53,9 +53,9 @@ Values split_row(const RowBlock& block, std::size_t row, std::span<const std::ui
 }
 
 // Returns the number of rows that it has shown.
-std::size_t scan_sample(const RowSource& source, Range rows, RowSource::Visitor visit) {
+std::size_t scan_sample(const RowSource& source, Range rows, Look look, RowSource::Visitor visit) {
   constexpr std::size_t kRowsPerPlace = 4, kPlaces = 256;
-  if (rows.size() <= kRowsPerPlace * kPlaces) {
+  if (look == Look::kAllRows || rows.size() <= kRowsPerPlace * kPlaces) {
     source.scan(rows, visit);
     return rows.size();
   }
@@ -64,35 +64,6 @@ std::size_t scan_sample(const RowSource& source, Range rows, RowSource::Visitor 
     source.scan({first, first + kRowsPerPlace}, visit);
   }
   return kRowsPerPlace * kPlaces;
-}
-
-// Those that stand out above 1 and above all but a few others. Data of few columns is solved with its whole
-// Hessian, so there only sizes that strain the precision count.
-std::vector<std::uint32_t> find_heavy_columns(const RowSource& source, Range rows) {
-  constexpr std::size_t kFewColumns = 64, kMost = Rotation::kMostColumns - 1;
-  constexpr double kStandingOut = 16;  // in mean squares
-  constexpr double kLeastOfFew = 1e5;
-  const double least = source.columns() <= kFewColumns ? kLeastOfFew : kStandingOut;
-  std::unordered_map<std::uint32_t, double> squares;
-  const auto sampled = static_cast<double>(scan_sample(source, rows, [&](const RowBlock& block) {
-    for (std::size_t e = block.starts[0]; e < block.starts[block.rows]; ++e) {
-      const double square = block.values[e] * block.values[e];
-      if (square > least / 4) squares[block.columns[e]] += square;
-    }
-  }));
-  std::vector<std::pair<double, std::uint32_t>> ranked;
-  for (const auto& [column, sum] : squares) {
-    if (!(sum < std::sqrt(std::numeric_limits<double>::max()))) return {};  // the solvers will overflow
-    ranked.emplace_back(sum / sampled, column);
-  }
-  std::sort(ranked.begin(), ranked.end(), std::greater());
-  const double threshold = std::max(least, ranked.size() > kMost ? kStandingOut * ranked[kMost].first : 0);
-  std::vector<std::uint32_t> heavy;
-  for (const auto& [mean_square, column] : ranked) {
-    if (mean_square > threshold) heavy.push_back(column);
-  }
-  std::sort(heavy.begin(), heavy.end());
-  return heavy;
 }
 
 double dot(const std::vector<double>& a, const std::vector<double>& b) {
@@ -140,12 +111,41 @@ void orthogonalise(std::vector<std::vector<double>>& columns, std::size_t count,
 
 }  // namespace
 
+// Those that stand out above 1 and above all but a few others. Data of few columns is solved with its whole
+// Hessian, so there only sizes that strain the precision count.
+std::vector<std::uint32_t> find_heavy_columns(const RowSource& source, Range rows, Look look) {
+  constexpr std::size_t kFewColumns = 64, kMost = Rotation::kMostColumns - 1;
+  constexpr double kStandingOut = 16;  // in mean squares
+  constexpr double kLeastOfFew = 1e5;
+  const double least = source.columns() <= kFewColumns ? kLeastOfFew : kStandingOut;
+  std::unordered_map<std::uint32_t, double> squares;
+  const auto sampled = static_cast<double>(scan_sample(source, rows, look, [&](const RowBlock& block) {
+    for (std::size_t e = block.starts[0]; e < block.starts[block.rows]; ++e) {
+      const double square = block.values[e] * block.values[e];
+      if (square > least / 4) squares[block.columns[e]] += square;
+    }
+  }));
+  std::vector<std::pair<double, std::uint32_t>> ranked;
+  for (const auto& [column, sum] : squares) {
+    if (!(sum < std::sqrt(std::numeric_limits<double>::max()))) return {};  // the solvers will overflow
+    ranked.emplace_back(sum / sampled, column);
+  }
+  std::sort(ranked.begin(), ranked.end(), std::greater());
+  const double threshold = std::max(least, ranked.size() > kMost ? kStandingOut * ranked[kMost].first : 0);
+  std::vector<std::uint32_t> heavy;
+  for (const auto& [mean_square, column] : ranked) {
+    if (mean_square > threshold) heavy.push_back(column);
+  }
+  std::sort(heavy.begin(), heavy.end());
+  return heavy;
+}
+
 void Rotation::rotate_values(const double* x, double* z) const {
   for (std::size_t a = 0; a < size(); ++a) z[a] = accurate_dot(&matrix[a * size()], x, size());
 }
 
 double Rotation::relative_error() const {
-  return kMostCancellation * static_cast<double>(size()) * std::numeric_limits<double>::epsilon() / 2;
+  return kMostRoundoffs * std::numeric_limits<double>::epsilon() / 2;
 }
 
 // The inverse of restore_weights().
@@ -170,8 +170,8 @@ void Rotation::restore_weights(double* weights, std::size_t stride) const {
   }
 }
 
-Rotation find_rotation(const RowSource& source, Range rows, Bias bias) {
-  Rotation rotation{find_heavy_columns(source, rows), {}, bias == Bias::kFree};
+Rotation find_rotation(const RowSource& source, Range rows, Bias bias, Look look) {
+  Rotation rotation{find_heavy_columns(source, rows, look), {}, bias == Bias::kFree};
   const auto last = static_cast<std::uint32_t>(source.columns() - 1);
   const bool needs_bias =
       rotation.columns.empty() ? bias == Bias::kFree : bias != Bias::kNone && rotation.columns.back() != last;
@@ -182,7 +182,7 @@ Rotation find_rotation(const RowSource& source, Range rows, Bias bias) {
   if (size < 2) return rotation;
 
   std::vector<std::vector<double>> sample(size);  // by column
-  scan_sample(source, rows, [&](const RowBlock& block) {
+  scan_sample(source, rows, Look::kSample, [&](const RowBlock& block) {
     for (std::size_t i = 0; i < block.rows; ++i) {
       const Values values = split_row(block, i, rotation.columns, [](std::size_t) {});
       for (std::size_t m = 0; m < size; ++m) sample[m].push_back(values[m]);
@@ -201,7 +201,7 @@ Rotation find_rotation(const RowSource& source, Range rows, Bias bias) {
 }
 
 void RotatedRows::scan(Range rows, Visitor visit) const {
-  if (rotation_.size() < 2) return source_.scan(rows, visit);
+  if (rotation_.size() == 1 && rotation_.last_is_free) return source_.scan(rows, visit);
   BlockBuilder builder(visit);
   source_.scan(rows, [&](const RowBlock& block) {
     for (std::size_t i = 0; i < block.rows; ++i) {

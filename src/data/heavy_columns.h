@@ -37,10 +37,17 @@ struct Rotation {
   void restore_weights(double* weights, std::size_t stride) const;
 };
 
-// From a sample of these rows. Without heavy columns it is empty, or the identity on a free bias.
-Rotation find_rotation(const RowSource& source, Range rows, Bias bias);
+// A sample costs next to nothing, but can miss a column that few rows have.
+enum class Look { kSample, kAllRows };
 
-// `source` with a rotation applied. Every row then has all of its columns. Both must outlive it.
+// They ascend.
+std::vector<std::uint32_t> find_heavy_columns(const RowSource& source, Range rows, Look look);
+
+// Without heavy columns it is empty, or the identity on a free bias. The axes are always those of a sample.
+Rotation find_rotation(const RowSource& source, Range rows, Bias bias, Look look = Look::kSample);
+
+// `source` with a rotation applied. Every row then has all of its columns, so that packing folds none of
+// them. Both must outlive it.
 class RotatedRows final : public RowSource {
  public:
   RotatedRows(RowSource& source, const Rotation& rotation) : source_(source), rotation_(rotation) {}

@@ -25,8 +25,8 @@ Ending run_methods(DualState& state) {
   const RowMatrix& x = state.x;
   const std::size_t unknowns = x.columns() * state.task.outputs;
   const bool newton_is_cheap = unknowns <= kFewColumns && x.rows >= kManyRowsPerColumn * unknowns;
-  if (state.task.block == nullptr && !newton_is_cheap) {
-    const auto newton_work = factored_multipliers_work(x, state.task.outputs);
+  const auto newton_work = factored_multipliers_work(x, state.task.outputs);
+  if (!newton_is_cheap && (state.task.block == nullptr || !newton_work)) {
     const Ending ending = descend(state, newton_work.value_or(kPassesBeforeConjugateGradients));
     if (ending != Ending::kCrawling) return ending;
   }
@@ -91,8 +91,7 @@ void DualState::measure_noise(const Buffer<double>& at) {
   double block_error = 0;
   for (std::size_t a = 0; task.block != nullptr && a < task.block->size(); ++a) {
     for (std::size_t c = 0; c < task.outputs; ++c)
-      block_error += task.block->score_error(
-          a, at[task.block->columns[a].number * layout.step + c * layout.output_step]);
+      block_error += task.block->score_error(a, at[layout.place(task.block->columns[a].number, c)]);
   }
   const double root_rows = std::sqrt(static_cast<double>(x.rows));
   noise = 0x1p-53 * (8 + root_rows) * test.bound();

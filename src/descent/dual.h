@@ -11,6 +11,10 @@ namespace lgpu::descent {
 struct Layout {
   Layout(const RowMatrix& x, std::size_t outputs);
 
+  std::size_t place(std::size_t column, std::size_t output) const {
+    return column * step + output * output_step;
+  }
+
   std::size_t step, output_step, size;
 };
 

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "descent/dual_losses.h"
 #include "descent/dual_state.h"
+#include "descent/kink_proof.h"
 #include "descent/loops.h"
+#include "descent/proximal_block.h"
 
 namespace lgpu::descent {
 namespace {
@@ -27,7 +30,9 @@ class Descent {
         matters_(x_.rows),
         last_moves_(x_.rows),
         scores_(loss_.outputs()),
-        next_(loss_.outputs()) {}
+        next_(loss_.outputs()) {
+    if (state.task.block != nullptr) block_.emplace(state);
+  }
 
   Ending run(double patience) {
     constexpr double kFallBetweenReviews = 0.05;
@@ -35,7 +40,8 @@ class Descent {
     constexpr int kPlainPasses = 6;
     constexpr double kBoldness = 1.3;
     constexpr int kPassesBetweenReviews = 200;
-    constexpr int kMostPasses = 10'000;  // however few rows are active
+    // However few rows are active. The next method gets half of a limit that is not tiny.
+    const int most_passes = std::clamp(state_.task.most_iterations / 2, 50, 10'000);
     if (const auto ending = start()) return *ending;
     const auto rows = static_cast<double>(active_.size());
     double work_at_review = 0;
@@ -46,15 +52,16 @@ class Descent {
       // Steps that overshoot a little cost a pass on easy problems, and save a tenth of them on the others.
       if (++state_.iterations == kPlainPasses) caution_ = 1 / kBoldness;
       if (estimate * optimism > review_below && work_ < work_at_review + kWorkBetweenReviews * rows &&
-          state_.iterations < state_.task.most_iterations && state_.iterations % kPassesBetweenReviews != 0) {
+          state_.iterations < std::min(most_passes, state_.task.most_iterations) &&
+          state_.iterations % kPassesBetweenReviews != 0) {
         continue;
       }
-      const double objective = review();
-      const auto ending = state_.record(objective, dual_value_);
+      const Gap found = review();
+      const auto ending = state_.record(found.objective, found.objective - found.total);
       if (ending) return *ending;
       work_at_review = work_ += kReviewWork * rows;
-      if (work_ > patience * rows || state_.iterations >= kMostPasses) return Ending::kCrawling;
-      const double gap = objective - dual_value_;
+      if (work_ > patience * rows || state_.iterations >= most_passes) return Ending::kCrawling;
+      const double gap = found.of_rows;
       optimism = gap < estimate ? gap / estimate : 1;
       review_below = std::max(kFallBetweenReviews * gap, 0.7 * state_.test.allowed_gap(state_.test.bound()));
     }
@@ -134,14 +141,14 @@ class Descent {
     }
     if (!loss_.matters(example, scores_.data(), b, margin_, asleep(row))) return {};
     Visit found{.matters = true, .gap = loss_.gap(example, scores_.data(), b)};
-    double q = x_.squares(row) * caution_;
+    double q = (block_ ? block_->squares(row) : x_.squares(row)) * caution_;
     if (q * example.cost < kLeastCurvature) [[unlikely]]
       q = kLeastCurvature / example.cost;
     loss_.step(example, scores_.data(), b, q, next_.data());
     for (std::size_t c = 0; c < loss_.outputs(); ++c) {
       const double change = next_[c] - b[c];
       if (change == 0) continue;
-      state_.add_row(row, change, weights, c);
+      block_ ? block_->add_row(row, change, c) : state_.add_row(row, change, weights, c);
       b[c] = next_[c];
       found.squared_move += change * q * change * q;
       ++found.moves;
@@ -171,6 +178,7 @@ class Descent {
     const double usual = squared_moves / std::max(moves, 1.0);
     margin_ = std::sqrt(usual);
     calm_restless_rows(kRestless * usual, usual);
+    if (block_) block_->move_centre();
     return gap;
   }
 
@@ -194,8 +202,7 @@ class Descent {
     }
   }
 
-  // Returns the objective.
-  double review() {
+  Gap review() {
     const double* weights = state_.weights.data();
     const RowSums sums = sum_over(x_.rows, state_.task.threads, [&](Range range) {
       state_.pulse();
@@ -215,9 +222,12 @@ class Descent {
     for (std::size_t row = 0; row < x_.rows; ++row) {
       if (matters_[row]) active_.push_back(static_cast<std::uint32_t>(row));
     }
-    const double penalty = dot(state_.weights, state_.weights) / 2;
-    dual_value_ = sums.worth - penalty;
-    return sums.loss + penalty;
+    if (block_) {
+      Buffer<double> gradient(state_.weights.size());
+      return measure_gap(state_, sums, gradient);
+    }
+    const double squares = dot(state_.weights, state_.weights), gap = sums.loss - sums.worth + squares;
+    return {sums.loss + squares / 2, gap, gap};
   }
 
   DualState& state_;
@@ -234,7 +244,7 @@ class Descent {
   double work_ = 0;     // in visits to rows
   double caution_ = 1;  // the exact step over the one taken
   double margin_ = kInfinity;
-  double dual_value_ = 0;
+  std::optional<ProximalBlock> block_;
 };
 
 }  // namespace

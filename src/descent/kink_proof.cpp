@@ -11,6 +11,9 @@
 namespace lgpu::descent {
 namespace {
 
+// Of X'b, relative to |X| |b|.
+double product_error(const RowMatrix& x) { return 0x1p-53 * (8 + std::sqrt(static_cast<double>(x.rows))); }
+
 // Orthonormal directions in which a row's dual variables can move. Coupled ones must keep their sum of 0, so
 // theirs are Helmert's contrasts.
 std::vector<std::vector<double>> directions_for(std::size_t outputs) {
@@ -64,16 +67,12 @@ class KinkProof {
   }
 
  private:
-  std::size_t place(std::size_t column, std::size_t output) const {
-    return column * state_.layout.step + output * state_.layout.output_step;
-  }
-
   // Takes the block out of `work_`, appends its parts along the axes, and returns the squares of the rest.
   double split(std::vector<double>& parts) {
     std::vector<double> taken(loss_.outputs());
     for (const ColumnBlock::Column& column : columns_) {
       for (std::size_t c = 0; c < taken.size(); ++c)
-        taken[c] = std::exchange(work_[place(column.number, c)], 0);
+        taken[c] = std::exchange(work_[state_.layout.place(column.number, c)], 0);
       for (const std::vector<double>& direction : directions_) parts.push_back(dot(direction, taken));
     }
     return dot(work_, work_);
@@ -85,7 +84,8 @@ class KinkProof {
     double squares = 0;
     for (const ColumnBlock::Column& column : columns_) {
       double sum = 0;
-      for (std::size_t c = 0; c < loss_.outputs(); ++c) sum += state_.weights[place(column.number, c)];
+      for (std::size_t c = 0; c < loss_.outputs(); ++c)
+        sum += state_.weights[state_.layout.place(column.number, c)];
       squares += sum * sum / static_cast<double>(loss_.outputs());
     }
     return squares;
@@ -121,10 +121,7 @@ class KinkProof {
   Buffer<double> work_;
 };
 
-}  // namespace
-
-double product_error(const RowMatrix& x) { return 0x1p-53 * (8 + std::sqrt(static_cast<double>(x.rows))); }
-
+// Infinity, at little cost, if the result would plainly exceed `useful`.
 double gap_with_block(const DualState& state, std::span<const double> gradient, double of_rows,
                       double useful) {
   constexpr std::size_t kMostAxes = 1024;  // their square is inverted
@@ -133,6 +130,31 @@ double gap_with_block(const DualState& state, std::span<const double> gradient, 
   if (task.loss == Loss::kCrammerSinger)
     return KinkProof<CrammerSingerDual>(state).find_gap(gradient, of_rows, useful);
   return KinkProof<IntervalDual>(state).find_gap(gradient, of_rows, useful);
+}
+
+}  // namespace
+
+Gap measure_gap(const DualState& state, RowSums sums, Buffer<double>& gradient) {
+  const RowMatrix& x = state.x;
+  const std::size_t outputs = state.task.outputs;
+  std::fill(gradient.begin(), gradient.end(), 0.0);
+  add_in_parts(x.rows, x.entries, state.task.threads, gradient, [&](Range range, double* sum) {
+    for (std::size_t row = range.first; row < range.last; ++row) {
+      for (std::size_t c = 0; c < outputs; ++c) {
+        if (const double b = state.duals[row * outputs + c]; b != 0) state.add_row(row, b, sum, c);
+      }
+    }
+  });
+  const double objective = sums.loss + dot(state.weights, state.weights) / 2;
+  const double of_rows = std::max(sums.loss - sums.worth + dot(state.weights, gradient), 0.0);
+  for (std::size_t j = 0; j < gradient.size(); ++j) gradient[j] = state.weights[j] - gradient[j];
+  double squares = 0;
+  for (std::size_t row = 0; row < x.rows; ++row) squares += x.squares(row);
+  const double residual = std::sqrt(dot(gradient, gradient)) +
+                          product_error(x) * std::sqrt(squares) * std::sqrt(dot(state.duals, state.duals));
+  const double useful = (objective - state.test.bound()) / 2;
+  return {objective, of_rows,
+          std::min(of_rows + residual * residual / 2, gap_with_block(state, gradient, of_rows, useful))};
 }
 
 }  // namespace lgpu::descent

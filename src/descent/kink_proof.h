@@ -1,21 +1,19 @@
 #pragma once
 
-// The proof of optim/block_proof.h for the losses with a kink, with the dual variables' room in the place of
-// the curvature.
-
-#include <span>
+// The gap of a loss with a kink, between any weights and any feasible dual variables. In heavy columns it is
+// the proof of optim/block_proof.h, with the dual variables' room in the place of the curvature.
 
 #include "descent/dual_state.h"
 
 namespace lgpu::descent {
 
-// Of X'b, relative to |X| |b|.
-double product_error(const RowMatrix& x);
+struct Gap {
+  double objective = 0;
+  double of_rows = 0;  // what would be left if the weights were X'b
+  double total = 0;
+};
 
-// The gap between the state's weights and its dual variables, once those are corrected in the task's block.
-// `gradient` is w - X'b, and `of_rows` the rows' share of the gap. Returns infinity, at little cost, if the
-// result would plainly exceed `useful`.
-double gap_with_block(const DualState& state, std::span<const double> gradient, double of_rows,
-                      double useful);
+// `sums` are those at the state's weights and dual variables. It sets the gradient, w - X'b.
+Gap measure_gap(const DualState& state, RowSums sums, Buffer<double>& gradient);
 
 }  // namespace lgpu::descent

@@ -48,8 +48,9 @@ class ProximalNewton {
     solution.ending = solve_in_stages();
     solution.iterations = iterations_;
     if (solution.ending == Ending::kOutOfIterations || solution.ending == Ending::kStalled) {
-      raise_bound();
       score_afresh();
+      linearise();
+      raise_bound();
     }
     solution.objective = objective_;
     solution.lower_bound = test_.bound() - objective_noise_;
@@ -262,18 +263,25 @@ class ProximalNewton {
         largest = std::max(largest, std::abs(at.gradient) + error * x_.norms[at.column]);
       test_.raise_bound(dual_value(task_, slopes_, 1 / largest));
     }
-    if (block_.size() > 0) raise_bound_by({slopes_.begin(), slopes_.end()});
+    if (block_.size() == 0) return;
+    // The signs of dependent columns may contradict each other, if their weights are too small to matter.
+    if (raise_bound_by({slopes_.begin(), slopes_.end()}, 0).largest_gradient > 1 + test_.tolerance()) {
+      const double negligible = test_.allowed_gap(objective_) / static_cast<double>(4 * block_.size());
+      raise_bound_by({slopes_.begin(), slopes_.end()}, negligible);
+    }
   }
 
   // The dual objective is concave and 0 at 0, so slopes that change by a share lose at most that of it.
-  void raise_bound_by(std::vector<double> slopes) {
+  Correction raise_bound_by(std::vector<double> slopes, double negligible) {
     std::vector<double> weights;
     for (const std::uint32_t column : block_.packed) weights.push_back(weights_[column]);
-    const Correction rest = correct_slopes(block_, task_, weights, slopes, 1e-3 * test_.tolerance());
-    const double error = (product_error() + rest.share) * std::sqrt(dot(slopes, slopes));
+    const Correction rest =
+        correct_slopes(block_, task_, weights, negligible, slopes, 1e-3 * test_.tolerance());
+    const double error = product_error() * std::sqrt(dot(slopes, slopes)) + rest.norm;
     const double largest =
         std::max(rest.largest_gradient, largest_light_gradient(list_columns(slopes, curvatures_), error));
     test_.raise_bound((1 - rest.share) * dual_value(task_, slopes, 1 / largest));
+    return rest;
   }
 
   // It costs about as much as a step, so it is tried where it should succeed. Sweeps do nothing for heavy
@@ -298,7 +306,7 @@ class ProximalNewton {
     const double slack = std::min(allowed / norm_at(0), std::sqrt(test_.tolerance())) / 4;
     relax_slopes(
         *model_, listed, block_, task_, slack, [&] { task_.pulse(done_); }, slopes);
-    raise_bound_by(std::move(slopes));
+    raise_bound_by(std::move(slopes), 0);
   }
 
   // Scores that are only ever updated drift.

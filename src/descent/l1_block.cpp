@@ -8,14 +8,14 @@
 
 namespace lgpu::descent {
 
-L1Block::L1Block(const RowSource& source, Bias bias, int threads)
-    : rotation(find_rotation(source, {0, source.rows()}, bias)),
+L1Block::L1Block(const RowSource& source, Bias bias, Look look, int threads)
+    : rotation(find_rotation(source, {0, source.rows()}, bias, look)),
       values(source.rows() * size()),
       mixing(size() * size()) {
   if (size() == 0) return;
   const Magnitudes sizes = measure_magnitudes(source, {0, source.rows()}, rotation, threads, values.data());
   if (sizes.largest.back() == 0) {  // A caller has named a bias, but left it out of the rows. X may lack it.
-    *this = L1Block(source, Bias::kNone, threads);
+    *this = L1Block(source, Bias::kNone, look, threads);
     return;
   }
   largest = sizes.largest_rotated;

@@ -16,7 +16,8 @@ namespace {
 // Corrections change the slopes by room * Z c, which keeps them in their range while Z c is below 1 in size.
 class Corrector {
  public:
-  Corrector(const L1Block& block, const Task& task, std::span<const double> weights, std::span<double> slopes)
+  Corrector(const L1Block& block, const Task& task, std::span<const double> weights, double negligible,
+            std::span<double> slopes)
       : block_(block),
         task_(task),
         size_(block.size()),
@@ -26,7 +27,7 @@ class Corrector {
     for (std::size_t m = 0; m < size_; ++m) {
       if (weights[m] == 0 && !block.is_free(m)) continue;
       active_.push_back(m);
-      goals_[m] = block.is_free(m) ? 0 : -std::copysign(1.0, weights[m]);
+      goals_[m] = block.is_free(m) || std::abs(weights[m]) < negligible ? 0 : -std::copysign(1.0, weights[m]);
     }
   }
 
@@ -34,12 +35,13 @@ class Corrector {
   void plan() {
     constexpr double kDamping = 1e-22;
     find_room(task_, slopes_, room_);
-    sums_.assign(2 * size_, 0);
+    sums_.assign(3 * size_, 0);
     add_in_parts(room_.size(), block_.values.size(), task_.threads, sums_, [&](Range rows, double* sums) {
       for (std::size_t i = rows.first; i < rows.last; ++i) {
         for (std::size_t a = 0; a < size_; ++a) {
           sums[a] += slopes_[i] * block_.row(i)[a];
           sums[size_ + a] += std::abs(slopes_[i] * block_.row(i)[a]);
+          sums[2 * size_ + a] += room_[i] * block_.row(i)[a] * room_[i] * block_.row(i)[a];
         }
       }
     });
@@ -84,6 +86,7 @@ class Corrector {
     if (!rest) return {kInfinity, 0};
     Correction found;
     found.share = dot(rest->largest, block_.largest);
+    for (std::size_t a = 0; a < size_; ++a) found.norm += rest->largest[a] * std::sqrt(sums_[2 * size_ + a]);
     for (std::size_t m = 0; m < size_; ++m) {
       double size = std::abs(gradient[m]) + error;
       for (std::size_t a = 0; a < size_; ++a)
@@ -101,7 +104,7 @@ class Corrector {
   Buffer<double> room_;
   std::vector<std::size_t> active_;
   std::vector<double> goals_;
-  std::vector<double> sums_;  // Z'u, and then the sums of its terms' sizes
+  std::vector<double> sums_;  // Z'u, the sums of its terms' sizes, and the squares of room * Z's columns
   std::vector<double> gram_, correction_, outcome_;
 };
 
@@ -142,10 +145,10 @@ void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1
 }
 
 Correction correct_slopes(const L1Block& block, const Task& task, std::span<const double> weights,
-                          std::span<double> slopes, double slack) {
+                          double negligible, std::span<double> slopes, double slack) {
   constexpr int kRounds = 2;
   if (block.size() == 0) return {};
-  Corrector corrector(block, task, weights, slopes);
+  Corrector corrector(block, task, weights, negligible, slopes);
   for (int round = 0; round < kRounds; ++round) {
     corrector.plan();
     corrector.apply();

@@ -26,12 +26,14 @@ void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1
 struct Correction {
   double largest_gradient = 0;  // of the block's columns, after that; infinity if nothing can be said
   double share = 0;             // no slope has to change by more than this share of itself
+  double norm = 0;              // nor all together by more than this
 };
 
 // Moves the slopes to where the block's gradient would be if its `weights` were the best with their signs.
-// `slack` is an error in that gradient that does not matter.
+// A weight below `negligible` gets the gradient 0 instead, which costs about its size. `slack` is an error in
+// that gradient that does not matter.
 Correction correct_slopes(const L1Block& block, const Task& task, std::span<const double> weights,
-                          std::span<double> slopes, double slack);
+                          double negligible, std::span<double> slopes, double slack);
 
 // The dual objective at `factor` times the slopes.
 double dual_value(const Task& task, std::span<const double> slopes, double factor);

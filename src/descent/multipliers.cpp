@@ -54,7 +54,7 @@ class Multipliers {
     start();
     const int last_iteration = state_.iterations + kMostSteps;
     int steps_here = 0;  // with this centre
-    double least_gap = kInfinity, best_bound = 0;
+    double least_gap = kInfinity, least_of_rows = kInfinity, best_bound = 0;
     for (int idle_steps = 0; idle_steps < kMostIdleSteps; ++idle_steps) {
       const Gap gap = evaluate();
       if (const auto ending = state_.record(gap.objective, gap.objective - gap.total)) return *ending;
@@ -62,6 +62,11 @@ class Multipliers {
           now < 0.999 * least_gap || state_.test.bound() > 1.001 * best_bound) {
         least_gap = now;
         best_bound = state_.test.bound();
+        idle_steps = 0;
+      }
+      // The bound may come only at the very end.
+      if (gap.of_rows < least_of_rows / 2) {
+        least_of_rows = gap.of_rows;
         idle_steps = 0;
       }
       if (2 * idle_steps == kMostIdleSteps) cg_work_ = kInfinity;
@@ -83,10 +88,6 @@ class Multipliers {
   }
 
  private:
-  struct Gap {
-    double objective, of_rows, total;
-  };
-
   std::size_t outputs() const { return loss_.outputs(); }
   double stiffness(std::size_t row) const { return width_ / examples_[row].cost; }
 
@@ -120,15 +121,14 @@ class Multipliers {
       cost += example.cost;
       if (example.cost != 0) loss += loss_.loss(example, scores_.data());
     }
-    for (std::size_t row = 0; row < x_.rows; ++row) norm_ += x_.squares(row);
-    norm_ = std::sqrt(norm_);
+    double squares = 0;
+    for (std::size_t row = 0; row < x_.rows; ++row) squares += x_.squares(row);
     // The scale of the scores is the mean loss at w = 0. At first, nearly all rows are on the rounded part.
     width_ = 2 * loss / cost;
     least_width_ = kNarrowest * width_;
     if (!(width_ > 0)) width_ = 1;
     // A stiff rounded part is as hard for Newton's method as a squared loss with a large cost is.
-    const double light_squares =
-        state_.task.block != nullptr ? state_.task.block->other_squares : norm_ * norm_;
+    const double light_squares = state_.task.block != nullptr ? state_.task.block->other_squares : squares;
     const auto rows = static_cast<double>(x_.rows);
     width_ = std::max(width_, cost / rows * light_squares / rows / kStiffest);
     if (state_.iterations == 0) return;
@@ -157,22 +157,7 @@ class Multipliers {
       return RowSums{loss_.loss(examples_[row], &scores_[at]),
                      loss_.worth(examples_[row], &state_.duals[at])};
     });
-    std::fill(gradient_.begin(), gradient_.end(), 0.0);
-    add_in_parts(x_.rows, x_.entries, threads_, gradient_, [&](Range range, double* sum) {
-      for (std::size_t row = range.first; row < range.last; ++row) {
-        for (std::size_t c = 0; c < outputs(); ++c) {
-          if (const double b = state_.duals[row * outputs() + c]; b != 0) state_.add_row(row, b, sum, c);
-        }
-      }
-    });
-    const double objective = sums.loss + dot(state_.weights, state_.weights) / 2;
-    const double of_rows = std::max(sums.loss - sums.worth + dot(state_.weights, gradient_), 0.0);
-    for (std::size_t j = 0; j < gradient_.size(); ++j) gradient_[j] = state_.weights[j] - gradient_[j];
-    const double dual_norm = std::sqrt(dot(state_.duals, state_.duals));
-    const double residual = std::sqrt(dot(gradient_, gradient_)) + product_error(x_) * norm_ * dual_norm;
-    const double useful = (objective - state_.test.bound()) / 2;
-    return {objective, of_rows,
-            std::min(of_rows + residual * residual / 2, gap_with_block(state_, gradient_, of_rows, useful))};
+    return measure_gap(state_, sums, gradient_);
   }
 
   // A row adds x x' / stiffness to the Hessian for each output, times this.
@@ -416,7 +401,6 @@ class Multipliers {
   std::span<const Example> examples_;
   const RowLoss loss_;
   int threads_;
-  double norm_ = 0;  // of X
   double width_ = 0;
   double least_width_ = 0;
   double cg_work_ = 0;

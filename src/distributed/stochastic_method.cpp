@@ -25,6 +25,7 @@ class Descent {
 
   double objective() const { return accepted_.back(); }
   bool is_stuck() const { return rejections_ >= kMostRejections; }
+  bool has_bound() const { return has_bound_; }
   bool has_converged() const { return test_.is_met(objective()); }
   // The last digits would take these methods far longer than all before.
   bool is_near() const { return gap() <= 3 * test_.allowed_gap(objective()); }
@@ -96,10 +97,10 @@ class StochasticMethod final : public Method {
     for (const double value : x_.values()) largest = std::max(largest, std::abs(value));
     largest = ranks_.most_of(largest);
     if (largest <= kLargestScaled) return;
-    observer_.warn(
-        fmt::format("the data has values up to {:g}, so this method may stop far from the optimum; scale the "
-                    "data, or use --method newton",
-                    largest));
+    observer_.warn(fmt::format(
+        "the data has values up to {:g}, so this method will be slow, and leave the model to Newton's; "
+        "scale the data, or use --method newton",
+        largest));
   }
 
   std::unique_ptr<Stepper> make_stepper(Objective& objective) const {
@@ -156,7 +157,7 @@ class StochasticMethod final : public Method {
       show_progress(descent.progress());
     }
     const bool was_cut_off = iterations == options_.max_iterations && !descent.is_near();
-    if (!descent.has_converged() && !was_cut_off && !newton_weights.empty() &&
+    if (!descent.has_converged() && !was_cut_off && descent.has_bound() &&
         descent.accepts(objective.evaluate(newton_weights))) {
       observer_.log(fmt::format("finished by Newton's method, f {:5.3e}\n", descent.objective()));
       keep(newton_weights);

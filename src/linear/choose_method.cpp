@@ -1,10 +1,14 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "linear/cluster.h"
 #include "linear/descent_method.h"
 #include "linear/method.h"
 #include "linear/newton_method.h"
 #include "linear/rotated_method.h"
+#include "linear/training_log.h"
 
 namespace lgpu {
 namespace {
@@ -50,14 +54,64 @@ std::unique_ptr<Method> choose_for_rows(const TrainingSet& set, const TrainOptio
   return make_newton_method(set, options, observer);
 }
 
+std::unique_ptr<Method> choose_for_set(const TrainingSet& set, const TrainOptions& options,
+                                       Observer& observer) {
+  const auto choose = [&](const TrainingSet& chosen) { return choose_for_rows(chosen, options, observer); };
+  if (has_l1_penalty(options.solver)) return choose(set);
+  return make_rotated_method(set, options, {0, set.rows.rows()}, nullptr, choose);
+}
+
+// If training stops short, it looks for heavy columns that the sample has missed, and trains again with them.
+class SecondLook final : public Method {
+ public:
+  SecondLook(const TrainingSet& set, const TrainOptions& options, Observer& observer)
+      : set_(set),
+        options_(options),
+        observer_(observer),
+        withholder_(observer),
+        inner_(choose_for_set(set_, options, withholder_)) {}
+
+  std::vector<Convergence> solve(std::span<const Subproblem> subproblems) override {
+    std::vector<Convergence> endings = inner_->solve(subproblems);
+    const auto is_stuck = [&](const Convergence& end) {
+      return !end.converged && (options_.max_iterations == 0 || end.iterations < options_.max_iterations);
+    };
+    if (std::ranges::any_of(endings, is_stuck) && !std::exchange(has_looked_, true) &&
+        sample_missed_columns()) {
+      withholder_.take();
+      inner_.reset();
+      set_.look = Look::kAllRows;
+      set_.kept = nullptr;
+      inner_ = choose_for_set(set_, options_, withholder_);
+      endings = inner_->solve(subproblems);
+    }
+    for (const std::string& warning : withholder_.take()) observer_.warn(warning);
+    return endings;
+  }
+
+ private:
+  bool sample_missed_columns() {
+    set_.rows.restore();
+    const Range all{0, set_.rows.rows()};
+    return !std::ranges::includes(find_heavy_columns(set_.rows, all, Look::kSample),
+                                  find_heavy_columns(set_.rows, all, Look::kAllRows));
+  }
+
+  TrainingSet set_;
+  const TrainOptions& options_;
+  Observer& observer_;
+  Withholder withholder_;
+  std::unique_ptr<Method> inner_;
+  bool has_looked_ = false;
+};
+
 }  // namespace
 
 std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions& options,
                                       Observer& observer) {
   if (options.cluster != nullptr) return options.cluster->make_method(set, options, observer);
-  const auto choose = [&](const TrainingSet& chosen) { return choose_for_rows(chosen, options, observer); };
-  if (has_l1_penalty(options.solver) || options.solver == Solver::kOneClass) return choose(set);
-  return make_rotated_method(set, options, {0, set.rows.rows()}, nullptr, choose);
+  if (options.solver == Solver::kOneClass) return choose_for_rows(set, options, observer);
+  return std::make_unique<SecondLook>(set, options, observer);
 }
 
 }  // namespace lgpu

@@ -51,12 +51,13 @@ class Numbering {
 
 }  // namespace
 
-Classes find_classes(std::span<const double> labels, Observer& observer,
-                     std::span<const double> row_weights) {
+Classes find_classes(std::span<const double> labels, Observer& observer, std::span<const double> row_weights,
+                     bool keeps_weightless) {
   Classes classes;
   classes.of_row = Buffer<double>(labels.size());
   Numbering numbering(classes);
-  const auto is_dropped = [&](std::size_t row) { return !row_weights.empty() && row_weights[row] == 0; };
+  const auto counts = [&](std::size_t row) { return row_weights.empty() || row_weights[row] != 0; };
+  const auto is_dropped = [&](std::size_t row) { return !keeps_weightless && !counts(row); };
   bool warned = false;
   for (std::size_t row = 0; row < labels.size(); ++row) {
     if (is_dropped(row)) continue;
@@ -73,7 +74,7 @@ Classes find_classes(std::span<const double> labels, Observer& observer,
     }
     const std::uint32_t number = numbering.number(label);
     classes.of_row[row] = number;
-    ++classes.sizes[number];
+    classes.sizes[number] += counts(row) ? 1 : 0;
   }
   if (swaps_places(classes.labels)) {
     std::swap(classes.labels[0], classes.labels[1]);

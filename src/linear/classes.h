@@ -18,9 +18,10 @@ struct Classes {
 };
 
 // Labels are cut to integers, with a warning. Throws Error, naming the row, if one does not fit an int.
-// Rows of weight 0 count for nothing, and are put in class 0.
+// Rows of weight 0 count for nothing, and are put in class 0, unless `keeps_weightless`: then they have
+// their classes, but add nothing to the sizes.
 Classes find_classes(std::span<const double> labels, Observer& observer,
-                     std::span<const double> row_weights = {});
+                     std::span<const double> row_weights = {}, bool keeps_weightless = false);
 
 // Whether classes that appear in this order change places.
 inline bool swaps_places(std::span<const int> labels) {

@@ -74,7 +74,9 @@ struct Packed {
   const ColumnMap& map() const { return rows ? rows->map : for_l1->map(); }
 };
 
-Packed pack_for(const TrainOptions& options, RowSource& source, const DataShape& shape, Precision precision) {
+Packed pack_for(const TrainOptions& options, const TrainingSet& set, const DataShape& shape,
+                Precision precision) {
+  RowSource& source = set.rows;
   const auto by_rows = [&] {
     return shape.is_dense() ? descent::pack_dense_rows(source, shape.expected, precision, shape.threads)
                             : descent::pack_sparse_rows(source, shape.expected, precision, shape.threads);
@@ -84,7 +86,7 @@ Packed pack_for(const TrainOptions& options, RowSource& source, const DataShape&
 
   // X'DX has the square of the block's cancellation.
   constexpr double kMostCancellation = 1e4;
-  auto block = std::make_unique<descent::L1Block>(source, bias_of(options), shape.threads);
+  auto block = std::make_unique<descent::L1Block>(source, bias_of(options), set.look, shape.threads);
   if (block->has_heavy_columns()) precision = Precision::kDouble;
   auto x = suits_gram_matrix(shape) && block->cancellation <= kMostCancellation
                ? descent::with_gram_matrix(by_rows(), shape.threads)
@@ -140,7 +142,7 @@ class DescentMethod final : public Method {
     observer_.runs_on(describe_cpu());
     Stopwatch stopwatch;
     if (!packed_) {
-      const auto make = [&] { return pack_for(options_, set_.rows, shape_, precision_); };
+      const auto make = [&] { return pack_for(options_, set_, shape_, precision_); };
       const int variant = 2 * static_cast<int>(precision_) + (has_l1_penalty(options_.solver) ? 1 : 0);
       packed_ = set_.kept != nullptr
                     ? set_.kept->find_or_make<Packed>(
@@ -247,7 +249,7 @@ class DescentMethod final : public Method {
       Buffer<double> weights(map.packed_columns);
       for (std::size_t output = 0; output < task.outputs; ++output) {
         for (std::size_t j = 0; j < weights.size(); ++j) {
-          weights[j] = solution.weights[j * layout.step + output * layout.output_step];
+          weights[j] = solution.weights[layout.place(j, output)];
         }
         unpack(weights.data(), output);
       }

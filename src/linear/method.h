@@ -14,6 +14,7 @@
 #include "backend/column_block.h"
 #include "backend/rank_part.h"
 #include "core/observer.h"
+#include "data/heavy_columns.h"
 #include "data/row_source.h"
 #include "linear/options.h"
 #include "linear/packed_copies.h"
@@ -34,6 +35,7 @@ struct TrainingSet {
   // If set, it is called as training goes. Its `update` writes the subproblems' weights so far.
   std::function<void(FunctionRef<void()> update)> checkpoint = {};
   const ColumnBlock* block = nullptr;  // by column of `rows`, if they have heavy ones or a free bias
+  Look look = Look::kSample;           // for the heavy ones
 };
 
 // One objective of TrainOptions::solver, over the rows that have a weight and are not held out. These fields

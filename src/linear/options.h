@@ -29,7 +29,8 @@ struct TrainOptions {
   bool regularize_bias = true;
   bool exact_zeros = false;  // LIBLINEAR's w_recalc
   std::vector<ClassWeight> class_weights;
-  std::span<const double> row_weights;  // -W; empty if all are 1. A row of weight 0 is as good as dropped.
+  std::span<const double> row_weights;    // -W; empty if all are 1. A row of weight 0 is as good as dropped.
+  bool keeps_weightless_classes = false;  // the model has a class even if all its rows have weight 0
   const double* initial_weights = nullptr;  // laid out as the model's will be
   std::optional<ModelView> initial_model;   // -i; it takes their place
   std::uint32_t seed = 1;

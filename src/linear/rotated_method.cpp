@@ -11,8 +11,9 @@ namespace lgpu {
 namespace {
 
 // All ranks take that of the one with the most rows.
-Rotation agree_on_rotation(const RowSource& rows, Range own_rows, Bias bias, Communicator* ranks) {
-  if (ranks == nullptr) return find_rotation(rows, own_rows, bias);
+Rotation agree_on_rotation(const TrainingSet& set, Range own_rows, Bias bias, Communicator* ranks) {
+  const RowSource& rows = set.rows;
+  if (ranks == nullptr) return find_rotation(rows, own_rows, bias, set.look);
   const std::uint64_t offer = own_rows.size() * ranks->size() + ranks->rank();
   const Rotation own = ranks->most_of(offer) == offer ? find_rotation(rows, own_rows, bias) : Rotation{};
   return {ranks->gather<std::uint32_t>(own.columns), ranks->gather<double>(own.matrix), bias == Bias::kFree};
@@ -108,7 +109,7 @@ Bias bias_of(const TrainOptions& options) {
 std::unique_ptr<Method> make_rotated_method(const TrainingSet& set, const TrainOptions& options,
                                             Range own_rows, Communicator* ranks, MakeMethod make) {
   set.rows.restore();
-  Rotation rotation = agree_on_rotation(set.rows, own_rows, bias_of(options), ranks);
+  Rotation rotation = agree_on_rotation(set, own_rows, bias_of(options), ranks);
   if (rotation.size() == 0) return make(set);
   const int threads = threads_for_data(own_rows.size(), survey(set.rows).entries, options.threads);
   ColumnBlock block =

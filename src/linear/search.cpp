@@ -11,6 +11,7 @@
 #include "linear/cluster.h"
 #include "linear/relay.h"
 #include "linear/selection.h"
+#include "linear/training_log.h"
 #include "linear/validator.h"
 
 namespace lgpu {
@@ -24,10 +25,10 @@ constexpr std::size_t kUsualCosts = 20;  // in a sweep
 // One subproblem's solutions, as its cost doubles.
 class Path {
  public:
-  Path(Subproblem& subproblem, const ModelShape& shape, const TrainOptions& options, double largest_value)
+  Path(Subproblem& subproblem, const ModelShape& shape, const TrainOptions& options, double strictness)
       : subproblem_(subproblem),
         penalised_(shape.weight_rows() - (options.regularize_bias ? 0 : 1)),
-        threshold_(options.tolerance * subproblem.smaller_side_share / std::max(largest_value, 1.0)),
+        threshold_(options.tolerance * subproblem.smaller_side_share / strictness),
         previous_(shape.weight_rows()) {}
 
   void double_cost() {
@@ -37,8 +38,7 @@ class Path {
   }
 
   // Whether the last solution meets LIBLINEAR's stopping rule at the present cost. The loss's gradient there
-  // was -w, and has doubled since. One large column would make that rule hold long before the others count,
-  // so the threshold is that of data that is scaled down to values of at most 1.
+  // was -w, and has doubled since.
   bool meets_rule() const { return solutions_ > 0 && norm_ <= threshold_; }
 
   // Starts the subproblem where the solutions were heading.
@@ -86,7 +86,8 @@ class Searcher {
         range_(range),
         regression_(is_regression(options.solver)),
         observer_(observer),
-        stretch_(observer, /*logs=*/false),
+        withholder_(observer),
+        stretch_(withholder_, /*logs=*/false),
         validator_(rows, labels, options, folds, kUsualCosts * (regression_ ? kInsensitivitySteps : 1),
                    stretch_),
         predictions_(labels.size()) {
@@ -97,6 +98,12 @@ class Searcher {
   Search run() && {
     const std::vector<double> all = regression_ ? insensitivities() : std::vector{-1.0};
     for (std::size_t i = 0; i < all.size(); ++i) sweep(all[i], i, all.size());
+    for (const std::string& warning : warnings_of_best_) observer_.warn(warning);
+    if (const std::size_t others = unproven_ - (warnings_of_best_.empty() ? 0 : 1); others > 0) {
+      observer_.warn(fmt::format(
+          "training stopped short of the tolerance for {} of the {} candidates, not counting the best",
+          others, search_.tried.size()));
+    }
     return std::move(search_);
   }
 
@@ -113,8 +120,10 @@ class Searcher {
         if (weight(first_row + i) == 0) continue;
         const double own = sum_of_squares({1, block.starts + i, block.columns, block.values});
         squares = std::max(squares, own);
-        for (std::size_t e = block.starts[i]; own > size * size && e < block.starts[i + 1]; ++e)
-          size = std::max(size, std::abs(block.values[e]));
+        for (std::size_t e = block.starts[i]; own > size * size && e < block.starts[i + 1]; ++e) {
+          if (options_.bias < 0 || block.values[e] != options_.bias)
+            size = std::max(size, std::abs(block.values[e]));
+        }
       }
       longest[part] = squares;
       largest[part] = size;
@@ -125,6 +134,13 @@ class Searcher {
     };
     longest_row_squares_ = most_of(longest);
     largest_value_ = most_of(largest);
+  }
+
+  // One large column would make LIBLINEAR's rule hold long before the others count, and so would a bias
+  // beside small ones. Its threshold is divided by this.
+  double strictness() const {
+    const double bias_ratio = options_.bias > 0 && largest_value_ > 0 ? options_.bias / largest_value_ : 0;
+    return std::max({1.0, largest_value_, bias_ratio * bias_ratio});
   }
 
   // Steps of a twentieth of the largest target, down to 0.
@@ -173,7 +189,7 @@ class Searcher {
     std::vector<Path> paths;
     for (Fit& fit : fits) {
       for (Subproblem& subproblem : fit.subproblems)
-        paths.emplace_back(subproblem, fit.model, options_, largest_value_);
+        paths.emplace_back(subproblem, fit.model, options_, strictness());
     }
     Candidate candidate{first, insensitivity};
     std::optional<Candidate> best;  // of this sweep
@@ -204,9 +220,12 @@ class Searcher {
     validator_.predict(fits, predictions_);
     const Score score = validator_.score(predictions_);
     candidate.score = regression_ ? score.mean_squared_error() : score.accuracy();
+    std::vector<std::string> warnings = withholder_.take();
+    unproven_ += warnings.empty() ? 0 : 1;
     if (search_.tried.empty() || is_better(candidate, search_.best)) {
       search_.best = candidate;
       search_.convergence = convergence;
+      warnings_of_best_ = std::move(warnings);
     }
   }
 
@@ -234,12 +253,15 @@ class Searcher {
   SearchRange range_;
   bool regression_;
   Observer& observer_;
+  Withholder withholder_;
   Stretch stretch_;
   Validator validator_;
   double longest_row_squares_ = 0;
-  double largest_value_ = 0;
+  double largest_value_ = 0;  // of those other than the bias
   std::vector<double> predictions_;
   Search search_;
+  std::vector<std::string> warnings_of_best_;
+  std::size_t unproven_ = 0;  // candidates
 };
 
 }  // namespace

@@ -61,7 +61,7 @@ Task::Task(RowSource& rows, std::span<const double> labels, const TrainOptions& 
   check_data(rows, labels, options);
   counted_rows_ = count_rows(labels.size(), options.row_weights);
   if (has_labels(options.solver)) {
-    classes_ = find_classes(labels, observer, options.row_weights);
+    classes_ = find_classes(labels, observer, options.row_weights, options.keeps_weightless_classes);
     class_weights_ = class_weights(classes_, options, observer);
   }
 }

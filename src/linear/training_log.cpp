@@ -21,6 +21,11 @@ void warn_stopped_short(Observer& observer, const Subproblem& subproblem, bool o
                             cause, subproblem.name, objective, gap));
 }
 
+void Withholder::warn(std::string_view message) {
+  if (message.find("stopped short") == std::string_view::npos) return Relay::warn(message);
+  withheld_.emplace_back(message);
+}
+
 void TrainingLog::begin_batch(std::size_t first_subproblem, std::size_t count) {
   first_subproblem_ = first_subproblem;
   courses_.assign(count, {});

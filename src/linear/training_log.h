@@ -4,10 +4,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/observer.h"
 #include "linear/method.h"
+#include "linear/relay.h"
 #include "optim/trust_region.h"
 
 namespace lgpu {
@@ -17,6 +19,18 @@ namespace lgpu {
 void warn_stopped_short(Observer& observer, const Subproblem& subproblem, bool out_of_iterations,
                         double objective, double gap,
                         std::string_view impasse = "rounding allows no more progress");
+
+// Keeps back those warnings, for training whose result may not be used.
+class Withholder final : public Relay {
+ public:
+  using Relay::Relay;
+
+  void warn(std::string_view message) override;
+  std::vector<std::string> take() { return std::exchange(withheld_, {}); }
+
+ private:
+  std::vector<std::string> withheld_;
+};
 
 // Turns TRON's moves into LIBLINEAR's log lines, warnings and progress. A batch advances together, but its
 // lines come out one problem after another, as LIBLINEAR's do.

@@ -29,7 +29,8 @@ class Tron {
       regions_[slot].start(trial_of(slot));
       return true;
     });
-    if (!initial.empty()) {
+    // A rank may have no columns.
+    if (part_.is_cut(Partition::kFeatures) ? part_.ranks->any_of(!initial.empty()) : !initial.empty()) {
       enter(kEvaluating, [&](std::size_t slot) { return regions_[slot].running(); });
       workspace_.try_weights(initial);
       accept_where([&](std::size_t slot) {

@@ -128,6 +128,58 @@ TEST_CASE("a bias that no row has gets no weight") {
   CHECK(model.convergence.at(0).objective < 0.6 * static_cast<double>(table.rows()));
 }
 
+TEST_CASE("a heavy column in a single row is not folded with the others there") {
+  Table table;
+  for (std::size_t row = 0; row < 100; ++row) {
+    table.add(row % 2, 1);
+    for (std::size_t own = 0; own < 5; ++own) table.add(2 + 5 * row + own, row == 7 && own == 2 ? 150 : 1);
+    table.end_row(row % 2 == 0 ? 1 : -1);
+  }
+  REQUIRE(find_rotation(table, {0, table.rows()}, Bias::kNone).size() == 1);
+  const TrainOptions options = options_for(GENERATE(Solver::kLogistic, Solver::kHingeDual));
+  Transcript transcript;
+  const TrainedModel model = train(table, table.labels, options, transcript);
+  CHECK(model.convergence.at(0).converged);
+  CHECK(objective_of(table, model.view(), options) ==
+        Approx(model.convergence.at(0).objective).epsilon(1e-6));
+}
+
+TEST_CASE("a heavy column that the sample misses gets a second look") {
+  const Table plain = make_table({.rows = 20'000, .columns = 80, .per_row = 8, .all_ones = true});
+  Table table;
+  for (std::size_t row = 0; row < plain.rows(); ++row) {
+    for (auto e = plain.starts[row]; e < plain.starts[row + 1]; ++e) table.add(plain.indices[e], 1);
+    if (row % 2500 == 30) table.add(80, 1.7e18 + 1e12 * static_cast<double>(row));
+    table.end_row(plain.labels[row]);
+  }
+  REQUIRE(find_heavy_columns(table, {0, table.rows()}, Look::kSample).empty());
+  using enum Solver;
+  const TrainOptions options = options_for(GENERATE(kLogistic, kSquaredHinge));
+  Transcript transcript;
+  const TrainedModel model = train(table, table.labels, options, transcript);
+  CHECK(transcript.warnings == std::vector<std::string>());
+  CHECK(objective_of(table, model.view(), options) ==
+        Approx(model.convergence.at(0).objective).epsilon(1e-6));
+}
+
+TEST_CASE("dual descent solves wide data beside a year in few passes") {
+  const Table plain =
+      make_table({.rows = 300, .columns = 20'000, .per_row = 80, .classes = 5, .all_ones = true});
+  Table table;
+  for (std::size_t row = 0; row < plain.rows(); ++row) {
+    for (auto e = plain.starts[row]; e < plain.starts[row + 1]; ++e) table.add(plain.indices[e], 1);
+    table.add(20'000, static_cast<double>(2000 + row % 24));
+    table.end_row(plain.labels[row]);
+  }
+  TrainOptions options = options_for(GENERATE(Solver::kHingeDual, Solver::kCrammerSinger));
+  options.max_iterations = 45;  // too few for a hand-over
+  Transcript transcript;
+  const TrainedModel model = train(table, table.labels, options, transcript);
+  const Convergence end = summarise(model.convergence);
+  CHECK(end.converged);
+  CHECK(objective_of(table, model.view(), options) == Approx(end.objective).epsilon(1e-6));
+}
+
 TEST_CASE("Crammer and Singer's problem ends proven on timestamps") {
   Table table = events(GENERATE(1.7e9, 1.7e12), 3);
   TrainOptions options = options_for(Solver::kCrammerSinger);

@@ -1,4 +1,4 @@
-lgpu_add_tests(face_tests SOURCES library_test.cpp programs_test.cpp scale_test.cpp
+lgpu_add_tests(face_tests SOURCES host_test.cpp library_test.cpp programs_test.cpp scale_test.cpp
                LIBRARIES lgpu_capi ${CMAKE_DL_LIBS})
 add_dependencies(face_tests linear train predict svm-scale)
 target_compile_definitions(face_tests PRIVATE LIBRARY_PATH="$<TARGET_FILE:linear>"
@@ -36,9 +36,14 @@ foreach(case IN LISTS cases)
   set_tests_properties("guest_client: ${case}" PROPERTIES SKIP_REGULAR_EXPRESSION "${skip_marker}" TIMEOUT 600
                        ENVIRONMENT "OMP_NUM_THREADS=3;LIBLINEAR_GPU_DEVICE=cpu;LOCPATH=${locales}")
 endforeach()
+if(NOT LIBLINEAR_GPU_SANITIZE)
+  add_test(NAME "guest_client: little_memory, with OMP_STACKSIZE" COMMAND guest_client little_memory)
+  set_tests_properties("guest_client: little_memory, with OMP_STACKSIZE" PROPERTIES TIMEOUT 600
+                       ENVIRONMENT "OMP_NUM_THREADS=3;OMP_STACKSIZE=1G;LIBLINEAR_GPU_DEVICE=cpu")
+endif()
 
 # Under the sanitizers, these show that no library reads past the end of its layout's structs.
-foreach(library linear linear_upstream5 linear_upstream4 linear_debian4 linear_multicore)
+foreach(library linear linear_upstream5 linear_upstream4 linear_debian4 linear_multicore linear_weights)
   lgpu_add_c_client(abi_client_of_${library} abi_client.c ${library})
   target_link_options(abi_client_of_${library} PRIVATE LINKER:--enable-new-dtags)  # LD_LIBRARY_PATH comes first
   add_test(NAME "abi_client: ${library}" COMMAND abi_client_of_${library} garbage)

@@ -3,6 +3,7 @@
  * leaves garbage in the structs' padding. */
 
 #include <linear.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@ enum { kRows = 60, kFeatures = 3 };
 static struct feature_node nodes[kRows][kFeatures + 2];
 static struct feature_node* rows[kRows];
 static double labels[kRows];
-static struct problem data = {kRows, kFeatures + 1, labels, rows, 1};
+static struct problem data = {.l = kRows, .n = kFeatures + 1, .y = labels, .x = rows, .bias = 1};
 static int padding;
 
 static void print_nothing(const char* text) { (void)text; }
@@ -89,7 +90,7 @@ static void use_every_field(void) {
   set_defaults(&param, L2R_L2LOSS_SVR);
   print_training("regression", &param);
   set_defaults(&param, 21);
-  data = (struct problem){kRows, kFeatures + 1, labels, rows, -1};
+  data.bias = -1;
 #if LIBLINEAR_VERSION >= 240
   print_training("one class", &param);
 #else
@@ -102,6 +103,35 @@ static void use_every_field(void) {
   print_training("free bias", &param);
 #endif
 }
+
+#if LIBLINEAR_WEIGHTS_LAYOUT
+static void require(int holds) {
+  if (!holds) exit(EXIT_FAILURE);
+}
+
+static void weights_are_repeats(void) {
+  static double weights[kRows], repeated_labels[3 * kRows];
+  static struct feature_node* repeated_rows[3 * kRows];
+  struct problem repeated = {.n = kFeatures + 1, .y = repeated_labels, .x = repeated_rows, .bias = 1};
+  for (int i = 0; i < kRows; ++i) {
+    for (weights[i] = 0; weights[i] < (i + 1) % 4; ++weights[i], ++repeated.l) {
+      repeated_labels[repeated.l] = labels[i];
+      repeated_rows[repeated.l] = rows[i];
+    }
+  }
+  struct parameter param;
+  set_defaults(&param, L2R_LR);
+  data.W = weights;
+  struct model *weighted = train(&data, &param), *expected = train(&repeated, &param);
+  for (int j = 0; j < 3 * (kFeatures + 1); ++j) require(fabs(weighted->w[j] - expected->w[j]) < 1e-4);
+  free_and_destroy_model(&weighted);
+  free_and_destroy_model(&expected);
+
+  weights[4] = -1;
+  require(strstr(check_parameter(&data, &param), "weight of row 5") != NULL);
+  for (int i = 0; i < kRows; ++i) weights[i] = 1; /* for the calls that follow */
+}
+#endif
 
 static void select_models(void) {
   struct parameter param;
@@ -135,6 +165,9 @@ int main(int argc, char** argv) {
   padding = argc > 1 ? 0xff : 0;
   set_print_string_function(print_nothing);
   make_data();
+#if LIBLINEAR_WEIGHTS_LAYOUT
+  weights_are_repeats();
+#endif
   use_every_field();
   select_models();
   use_a_static_model();

@@ -51,6 +51,7 @@ TEST_CASE("each library has its soname and exports its header's symbols only") {
       {"upstream4/liblinear.so.4", "upstream4", "4"},
       {"debian4/liblinear.so.4", "debian4", "4"},
       {"multicore/liblinear.so.6", "multicore", "6"},
+      {"weights/liblinear.so.6", "weights", "6"},
   }));
   const Site site;
   CHECK(site.output_of("nm -D --defined-only -j $build/lib/" + library + " | sort") ==
@@ -182,7 +183,7 @@ TEST_CASE("every library finds the CUDA module, in the build folder and installe
       #endif
         train(&(struct problem){1, 1, &row->value, &x, -1}, &options);
       })");
-  for (const char* abi : {"upstream5", "upstream4", "debian4", "multicore"}) {
+  for (const char* abi : {"upstream5", "upstream4", "debian4", "multicore", "weights"}) {
     site.output_of(fmt::format("cc client.c -o client -I$build/include/{0} -Lbuilt/{0} -llinear", abi));
     for (const char* parent : {"built", "tree/lib/liblinear-gpu"}) {
       const std::string folder = fmt::format("{}/{}", parent, abi);

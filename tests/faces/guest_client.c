@@ -254,6 +254,8 @@ static void require_refusal(const struct problem* data, const char* reason) {
   static double target[kRows];
   double best[3] = {0};
   target[0] = 0;
+  const char* refusal = check_parameter(data, &logistic);
+  REQUIRE(refusal != NULL && strstr(refusal, reason) != NULL);
   REQUIRE(train(data, &logistic) == NULL && printed_error(reason));
   cross_validation(data, &logistic, 3, target);
   REQUIRE(printed_error(reason) && (data->l <= 0 || isnan(target[0])));

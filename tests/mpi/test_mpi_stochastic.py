@@ -200,6 +200,12 @@ def test_a_step_that_is_far_too_long_is_cut(method, signed, tmp_path):
     assert got.report["course"][-1]["objective"] <= 1.1 * best
 
 
+@pytest.mark.parametrize("options", ["--method fd-svrg", "--split features -C --refit"])
+def test_a_rank_without_columns_keeps_step(options, tmp_path):
+    data = write_data(tmp_path / "data", *draw(80, 2, 1))
+    assert train(3, f"-s 0 {options}", data.path, tmp_path).report["converged"]
+
+
 def test_unscaled_data_gets_a_warning(tmp_path):
     x, y = draw(50, 4, 1)
     data = write_data(tmp_path / "data", x * [1, 1, 1e6, 1], y)

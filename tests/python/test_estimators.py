@@ -7,6 +7,8 @@ import scipy.sparse as sp
 from python_support import OURS, examples, run_python
 from sklearn import linear_model, svm
 from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -116,9 +118,46 @@ def test_svr_is_scikit_learns(settings):
 
 @pytest.mark.parametrize("kind", [LogisticRegression, LinearSVC, LinearSVR])
 def test_weights_are_repeats(kind):
-    y = np.where(WEIGHTS == 0, 7, THREE)  # A class without any weight.
-    repeated = np.repeat(np.arange(len(y)), WEIGHTS.astype(int))
-    assert_same_model(kind(**TIGHT).fit(X, y, WEIGHTS), kind(**TIGHT).fit(X[repeated], y[repeated]))
+    repeated = np.repeat(np.arange(len(THREE)), WEIGHTS.astype(int))
+    assert_same_model(kind(**TIGHT).fit(X, THREE, WEIGHTS), kind(**TIGHT).fit(X[repeated], THREE[repeated]))
+
+
+@pytest.mark.parametrize("y", [TWO, THREE], ids=["two", "three"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(**TIGHT),
+        LogisticRegression(penalty="l1", **TIGHT),
+        LinearSVC(dual=True, **TIGHT),
+        LinearSVC(loss="hinge", **TIGHT),
+        LinearSVC(multi_class="crammer_singer", **TIGHT),
+    ],
+    ids=str,
+)
+def test_a_class_without_weight_is_one_with_next_to_none(model, y):
+    weightless = y == y[0]
+    fitted = clone(model).fit(X, y, 1.0 * ~weightless)
+    assert np.array_equal(fitted.classes_, np.unique(y))
+    assert_same_model(fitted, clone(model).fit(X, y, np.where(weightless, 1e-12, 1)))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(), LinearSVC(class_weight="balanced"), LinearSVC(dual=True)], ids=str
+)
+def test_bagging_with_a_rare_class(model, classes):
+    y = np.r_[0, 1 + np.arange(X.shape[0] - 1) % (classes - 1)]
+    bag = BaggingClassifier(model, n_estimators=10, random_state=0).fit(X, y)
+    assert any(0 not in rows for rows in bag.estimators_samples_)
+    assert bag.predict_proba(X).shape == (len(y), classes)
+    assert np.isfinite(bag.decision_function(X)).all()
+
+
+@pytest.mark.parametrize("y", [TWO, THREE], ids=["two", "three"])
+def test_sparse_rows_are_predicted_without_a_copy_of_the_weights(y):
+    fitted = LinearSVC().fit(X, y)
+    assert fitted.coef_.T.flags.c_contiguous
+    assert fitted.sparsify().densify().coef_.T.flags.c_contiguous
 
 
 @pytest.mark.parametrize("y", [TWO + 0.5, TARGETS, THREE.astype(object)], ids=["two", "many", "objects"])
@@ -185,6 +224,17 @@ def test_grid_search_in_workers(monkeypatch):
 def test_a_bad_parameter_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         LogisticRegression(**setting).fit(X, TWO)
+
+
+def test_a_warning_names_the_callers_class():
+    with pytest.warns(ConvergenceWarning) as said:
+        LogisticRegression(max_iter=1, tol=1e-9).fit(X, NAMES[THREE.astype(int)])
+    assert {str(each.message).split("'")[1] for each in said} == set(NAMES[THREE.astype(int)])
+
+
+@pytest.mark.parametrize("settings", [{"loss": "hinge"}, {"multi_class": "crammer_singer"}], ids=str)
+def test_descent_leaves_iterations_for_the_method_that_takes_over(settings):
+    assert LinearSVC(**settings).fit(*load_digits(return_X_y=True)).report_.converged
 
 
 def test_a_bad_row_is_named():

@@ -18,8 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from bench.c_api import Options
 
 QUICK_SEEDS = np.arange(120).reshape(12, -1).tolist()
-# They need stages; turns of the block's jump; the multipliers' wide start and block; a singular block.
-HARD_SEEDS = [[852, 1164, 447], [135, 230, 346, 466], [815, 680, 1403], [1071, 1091, 1179]]
+# Dependent columns under an L1 penalty; its bounds on rounding; rare columns; solver 4.
+HARD_SEEDS = [[36, 222, 1574], [221, 1076], [107, 648, 782], [143, 438, 488, 680]]
 
 
 @pytest.mark.parametrize("seeds", QUICK_SEEDS + HARD_SEEDS, ids=lambda seeds: f"from {seeds[0]}")
@@ -98,6 +98,15 @@ def test_a_search_on_unscaled_columns_finds_what_the_default_cost_does(tmp_path)
 
     default = report("-s", "2", "-v", "5")["cross_validation"]["accuracy"]
     assert report("-C")["search"]["best"]["accuracy"] >= default > 0.85
+
+
+@pytest.mark.parametrize("solver", ["0", "2"])
+def test_a_search_on_small_values_beside_a_bias_reaches_the_costs_at_which_they_count(solver, tmp_path):
+    x = 0.003 * np.random.default_rng(0).normal(size=(2000, 5))
+    write_exactly(tmp_path / "data", sp.csr_matrix(x), 1.0 * (x.sum(1) > 0.004))
+    command = [TRAIN, "-q", "-s", solver, "-B", "1", "-C", "--report", tmp_path / "report", tmp_path / "data"]
+    subprocess.run(command, check=True)
+    assert json.loads((tmp_path / "report").read_text())["search"]["best"]["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize("solver", [0, 6])

@@ -18,7 +18,7 @@
 
 namespace lgpu {
 
-// The Executor on OpenMP threads. T is the type of the dataset's values.
+// The Executor on the CPU's threads. T is the type of the dataset's values.
 template <class T>
 class CpuExecutor {
  public:

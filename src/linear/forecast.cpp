@@ -1,0 +1,49 @@
+#include "linear/forecast.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "linear/task.h"
+
+namespace lgpu {
+
+void check_task(RowSource& rows, std::span<const double> labels, const TrainOptions& options) {
+  Observer silent;
+  const Task task(rows, labels, options, silent);
+  task.fit(task.all_rows(), options.cost, options.insensitivity);
+}
+
+// The solvers form up to the cube of cost * rows * value^2 * target, and divide by the cost.
+void check_magnitudes(LargestValue largest, std::span<const double> labels, const TrainOptions& options) {
+  constexpr double kRange = 1e100;
+  const auto size_of = [](double x) { return std::abs(x); };
+  double most_cost = options.solver == Solver::kOneClass ? 1 : options.cost, least_cost = most_cost;
+  for (const ClassWeight& given : options.class_weights) {
+    most_cost *= std::max(given.weight, 1.0);
+    least_cost *= given.weight > 0 ? std::min(given.weight, 1.0) : 1;
+  }
+  double heaviest = 1, lightest = 1;
+  for (const double weight : options.row_weights) {
+    heaviest = std::max(heaviest, weight);
+    if (weight > 0) lightest = std::min(lightest, weight);
+  }
+  double reach = std::max(most_cost * heaviest, 1.0) * static_cast<double>(labels.size());
+  if (reach > kRange || least_cost * lightest < 1 / kRange)
+    throw Error("C, or C times a weight, is so large or so small that training could overflow");
+  if (is_regression(options.solver)) {
+    const auto target = std::ranges::max_element(labels, {}, size_of);
+    if ((reach *= std::max(size_of(*target), 1.0)) > kRange) {
+      throw Error(fmt::format("the label of row {} is {:g}, so large that training could overflow",
+                              target - labels.begin() + 1, *target));
+    }
+  }
+  if (reach * largest.size * largest.size > kRange) {
+    throw Error(fmt::format("row x[{}] has a value of size {:g}, so large that training could overflow",
+                            largest.row, largest.size));
+  }
+}
+
+}  // namespace lgpu
