@@ -119,20 +119,13 @@ class ZstdDecoder final : public Decoder {
   ZSTD_DCtx* context_ = ZSTD_createDCtx();
 };
 
-// A frame that holds no content, with which pzstd begins. Its first byte has 16 values.
-bool is_skippable_frame(std::string_view head) {
-  return head.size() > 1 && (head[0] & 0xf0) == 0x50 && head.substr(1).starts_with("\x2a\x4d\x18");
-}
-
 }  // namespace
 
-std::unique_ptr<Decoder> decoder_for(std::string_view head) {
-  if (head.starts_with("\x1f\x8b")) return std::make_unique<GzipDecoder>();
-  if (head.starts_with("BZh")) return std::make_unique<Bzip2Decoder>();
-  if (head.starts_with("\xfd\x37zXZ")) return std::make_unique<XzDecoder>();
-  if (head.starts_with("\x28\xb5\x2f\xfd") || is_skippable_frame(head))
-    return std::make_unique<ZstdDecoder>();
-  return nullptr;
+std::unique_ptr<Decoder> make_decoder(Compression format) {
+  if (format == Compression::kGzip) return std::make_unique<GzipDecoder>();
+  if (format == Compression::kBzip2) return std::make_unique<Bzip2Decoder>();
+  if (format == Compression::kXz) return std::make_unique<XzDecoder>();
+  return std::make_unique<ZstdDecoder>();
 }
 
 }  // namespace lgpu

@@ -2,10 +2,8 @@
 
 // zlib, libbz2, liblzma and libzstd behind one interface.
 
-#include <cstddef>
 #include <memory>
 #include <span>
-#include <string_view>
 
 namespace lgpu {
 
@@ -27,9 +25,9 @@ class Decoder {
   virtual bool allows_padding() const { return false; }
 };
 
-inline constexpr std::size_t kLongestMagic = 5;
+enum class Compression { kGzip, kBzip2, kXz, kZstd };
 
-// For a file that begins with `head`. Null if it is not compressed.
-std::unique_ptr<Decoder> decoder_for(std::string_view head);
+// Null in liblinear.a.
+std::unique_ptr<Decoder> make_decoder(Compression format);
 
 }  // namespace lgpu

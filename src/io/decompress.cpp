@@ -5,14 +5,33 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <optional>
 #include <vector>
 
 #include "io/decoders.h"
 #include "io/messages.h"
 
 namespace lgpu {
+namespace {
 
 constexpr std::size_t kPackedBytes = std::size_t{64} << 10;
+
+// A frame that holds no content, with which pzstd begins. Its first byte has 16 values.
+bool is_skippable_frame(std::string_view head) {
+  return head.size() > 1 && (head[0] & 0xf0) == 0x50 && head.substr(1).starts_with("\x2a\x4d\x18");
+}
+
+std::optional<Compression> compression_of(InputFile& file) {
+  constexpr std::size_t kLongestMagic = 5;
+  const std::string_view head = file.peek(kLongestMagic);
+  if (head.starts_with("\x1f\x8b")) return Compression::kGzip;
+  if (head.starts_with("BZh")) return Compression::kBzip2;
+  if (head.starts_with("\xfd\x37zXZ")) return Compression::kXz;
+  if (head.starts_with("\x28\xb5\x2f\xfd") || is_skippable_frame(head)) return Compression::kZstd;
+  return std::nullopt;
+}
+
+}  // namespace
 
 class Content::Unpacker {
  public:
@@ -89,8 +108,15 @@ void Content::refuse(const std::string& message) const {
 
 Content decompressed(InputFile& file) {
   Content content(file);
-  if (std::unique_ptr<Decoder> decoder = decoder_for(file.peek(kLongestMagic)))
-    content.unpacker_ = std::make_shared<Content::Unpacker>(file, std::move(decoder));
+  const std::optional<Compression> format = compression_of(file);
+  if (!format) return content;
+  std::unique_ptr<Decoder> decoder = make_decoder(*format);
+  if (!decoder) {
+    throw FileError(fmt::format(
+        "can't read file {}: it is compressed; unpack it, or link liblinear.so in the place of liblinear.a",
+        file.path()));
+  }
+  content.unpacker_ = std::make_shared<Content::Unpacker>(file, std::move(decoder));
   return content;
 }
 

@@ -51,6 +51,7 @@ TEST_CASE("each library has its soname and exports its header's symbols only") {
       {"upstream4/liblinear.so.4", "upstream4", "4"},
       {"debian4/liblinear.so.4", "debian4", "4"},
       {"multicore/liblinear.so.6", "multicore", "6"},
+      {"weights/liblinear.so.6", "weights", "6"},
   }));
   const Site site;
   CHECK(site.output_of("nm -D --defined-only -j $build/lib/" + library + " | sort") ==
@@ -94,6 +95,15 @@ TEST_CASE("a client compiled against Debian's liblinear-dev runs unchanged") {
   CHECK_THAT(theirs, Contains("one class: unknown solver type"));
   CHECK(run_on(site, "$build/lib/debian4", "./client garbage") == theirs);
   CHECK(site.output_of("$build/tests/abi_client_of_linear_debian4") == theirs);
+}
+
+TEST_CASE("liblinear.a links with the compiler's libraries alone, and says that it cannot decompress") {
+  const Site site;
+  CHECK_THAT(site.output_of(R"(
+      echo 'void* load_model(const char*); int main(void) { return load_model("m.gz") != 0; }' >client.c
+      cc client.c -o client $build/lib/liblinear.a -lgomp -lstdc++ -lm -ldl -pthread
+      echo solver_type | gzip >m.gz; ./client)"),
+             Contains("m.gz: it is compressed"));
 }
 
 TEST_CASE("Debian's nmap starts") {
@@ -182,7 +192,7 @@ TEST_CASE("every library finds the CUDA module, in the build folder and installe
       #endif
         train(&(struct problem){1, 1, &row->value, &x, -1}, &options);
       })");
-  for (const char* abi : {"upstream5", "upstream4", "debian4", "multicore"}) {
+  for (const char* abi : {"upstream5", "upstream4", "debian4", "multicore", "weights"}) {
     site.output_of(fmt::format("cc client.c -o client -I$build/include/{0} -Lbuilt/{0} -llinear", abi));
     for (const char* parent : {"built", "tree/lib/liblinear-gpu"}) {
       const std::string folder = fmt::format("{}/{}", parent, abi);
