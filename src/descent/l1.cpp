@@ -62,6 +62,7 @@ class ProximalNewton {
  private:
   static constexpr double kRoundoff = 1e-13;
   static constexpr double kLargeGain = 0.01;  // of the objective: a step that gains more is not the last
+  static constexpr double kFirstLongestMove = 2;
 
   struct Totals {
     double loss = 0, slope_squares = 0;
@@ -146,7 +147,10 @@ class ProximalNewton {
       begin_step();
       choose_step(iterations_ - first_iteration);
       const double before = objective_;
-      adapt_kept_curvature(take_step());
+      const double length = take_step();
+      adapt_kept_curvature(length);
+      longest_move_ =
+          length < 1 ? std::max(longest_move_ / 4, kFirstLongestMove) : std::min(1.3 * longest_move_, 1e9);
       gain = before - objective_;
       linearise();
       idle_steps =
@@ -351,13 +355,13 @@ class ProximalNewton {
   }
 
   // A column whose rows all lie far out on their losses has next to no curvature, and the model would send
-  // its weight far off. Damping holds what it can do to a score by itself to a few units.
+  // its weight far off. Damping holds what it can do to a score by itself to a few units, or more
+  // while whole steps succeed.
   void begin_step() {
-    constexpr double kLongestMove = 2;
     model_->begin(curvatures_, coordinates_);
     for (Coordinate& at : coordinates_) {
       const double pull = violation(weights_[at.column], at.gradient, penalty_of(at, block_));
-      at.damping = std::max(pull * x_.typical_sizes[at.column] / kLongestMove - at.curvature, 0.0);
+      at.damping = std::max(pull * x_.typical_sizes[at.column] / longest_move_ - at.curvature, 0.0);
     }
   }
 
@@ -472,6 +476,7 @@ class ProximalNewton {
   double slope_norm_ = 0;
   double objective_ = 0, objective_noise_ = 0;
   double kept_curvature_ = task_.loss == Loss::kLogistic ? 0 : 0.3;
+  double longest_move_ = kFirstLongestMove;  // see begin_step()
   double done_ = 0;
   double expected_when_relaxed_ = kInfinity;
 };

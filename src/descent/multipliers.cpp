@@ -218,6 +218,7 @@ class Multipliers {
   }
 
   void solve_by_factoring() {
+    constexpr double kRounding = 1e-14;  // of the diagonal, which keeps the pivots positive
     const std::size_t size = state_.layout.size;
     Buffer<double> hessian(size * size);
     std::vector<std::uint32_t> rows;
@@ -240,7 +241,7 @@ class Multipliers {
     }
     if constexpr (RowLoss::kCoupled) stiffen_sums(hessian);
     for (std::size_t j = 0; j < size; ++j) {
-      hessian[j * size + j] += 1;
+      hessian[j * size + j] += 1 + kRounding * hessian[j * size + j];
       step_[j] = -gradient_[j];
     }
     cpu::factor_cholesky(hessian.data(), size, size);

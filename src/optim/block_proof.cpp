@@ -70,7 +70,7 @@ BlockVerdict prove_with_block(const ColumnBlock& block, const BlockPoint& point,
                               const BlockHessian& hessian) {
   const std::size_t size = block.size(), penalised = size - (block.last_is_free ? 1 : 0);
   const double error = point.product_error + block.relative_error;
-  std::vector<double> noise(size), damping(size);
+  std::vector<double> noise(size), damping(size), moves(size);
   for (std::size_t a = 0; a < size; ++a)
     noise[a] = error * block.columns[a].largest * std::sqrt(point.rows) * point.slope_norm;
   // A Hessian product adds up all rows in the values' own type.
@@ -90,7 +90,7 @@ BlockVerdict prove_with_block(const ColumnBlock& block, const BlockPoint& point,
       in_block += solution->largest[a] * (std::abs(point.gradient[a]) + noise[a]) +
                   std::pow(damping[a] * solution->largest[a], 2);
       light += solution->largest[a] * std::sqrt(hessian.light_squares[a]);
-      verdict.largest_move += solution->largest[a] * block.columns[a].largest;
+      verdict.largest_move += moves[a] = solution->largest[a] * block.columns[a].largest;
     }
     if (verdict.largest_move <= point.reach / 2) verdict.gap = in_block + light * light / 2;
     return verdict;
@@ -101,17 +101,19 @@ BlockVerdict prove_with_block(const ColumnBlock& block, const BlockPoint& point,
       damping[a] = 8 * static_cast<double>(size * size) * hessian_error * (1 + hessian.entries[a * size + a]);
     verdict = judge();
   }
-  if (verdict.gap < kInfinity) return verdict;
-
-  // A column with next to no curvature, such as a rare one, would move its rows beyond the reach.
-  for (std::size_t a = 0; a < penalised; ++a) {
-    const double pull = (std::abs(point.gradient[a]) + noise[a]) * block.columns[a].largest;
-    const double enough = 4 * static_cast<double>(size) * pull / point.reach;
-    damping[a] = std::max(damping[a], enough - hessian.entries[a * size + a]);
+  // A column with next to no curvature of its own, such as a rare one, would move its rows beyond the reach.
+  constexpr int kMostRounds = 3;
+  const double longest = point.reach / static_cast<double>(4 * size);
+  for (int round = 0; round < kMostRounds && verdict.gap == kInfinity; ++round) {
+    for (std::size_t a = 0; a < penalised; ++a) {
+      if (!(moves[a] > longest)) continue;
+      const double pull = (std::abs(point.gradient[a]) + noise[a]) * block.columns[a].largest;
+      damping[a] = std::max(pull, 2 * moves[a] * damping[a]) / longest;
+    }
+    const BlockVerdict damped = judge();
+    verdict.gap = damped.gap;
+    verdict.largest_move = damped.largest_move;
   }
-  const BlockVerdict damped = judge();
-  verdict.gap = damped.gap;
-  verdict.largest_move = damped.largest_move;
   return verdict;
 }
 

@@ -19,7 +19,7 @@ from bench.c_api import Options
 
 QUICK_SEEDS = np.arange(120).reshape(12, -1).tolist()
 # Dependent columns under an L1 penalty; its bounds on rounding; rare columns; solver 4.
-HARD_SEEDS = [[36, 222, 1574], [221, 1076], [107, 648, 782], [143, 438, 488, 680]]
+HARD_SEEDS = [[36, 222, 1574], [221, 1076], [107, 648, 782, 2805, 3035], [143, 438, 488, 680]]
 
 
 @pytest.mark.parametrize("seeds", QUICK_SEEDS + HARD_SEEDS, ids=lambda seeds: f"from {seeds[0]}")
