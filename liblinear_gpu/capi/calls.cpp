@@ -53,8 +53,9 @@ void cross_validate_problem(const problem& source, const TrainOptions& options, 
   require(target, "target");
   NodeRows rows(source);
   PrintingObserver observer;
-  const CrossValidation result = cross_validate(rows, {source.y, rows.rows()}, with_environment(options),
-                                                draw_folds(rows.rows(), folds, observer), observer);
+  const CrossValidation result =
+      cross_validate(rows, {source.y, rows.rows()}, with_environment(options),
+                     draw_folds(rows.rows(), folds, observer, options.row_weights), observer);
   std::copy(result.predictions.begin(), result.predictions.end(), target);
 }
 
@@ -70,7 +71,7 @@ void search_problem(const problem& source, TrainOptions options, int folds, doub
   NodeRows rows(source);
   PrintingObserver observer;
   const Search search = search_parameters(rows, {source.y, rows.rows()}, with_environment(options),
-                                          draw_folds(rows.rows(), folds, observer),
+                                          draw_folds(rows.rows(), folds, observer, options.row_weights),
                                           {first_cost, first_insensitivity}, observer);
   *best_cost = search.best.cost;
   *best_insensitivity = search.best.insensitivity;

@@ -23,8 +23,9 @@ using Work = FunctionRef<void(int)>;
 
 thread_local bool in_team = false;
 
-// Under OMP_PROC_BIND, OpenMP has bound the caller to one place, and a new thread would inherit that.
-void spread_over_openmp_places() {
+// Under OMP_PROC_BIND, OpenMP has bound the caller to one place, and a new thread would inherit that. Empty
+// otherwise.
+cpu_set_t cores_of_openmp_places() {
   cpu_set_t all;
   CPU_ZERO(&all);
   for (int place = 0; place < omp_get_num_places(); ++place) {
@@ -32,7 +33,7 @@ void spread_over_openmp_places() {
     omp_get_place_proc_ids(place, cores.data());
     for (const int core : cores) CPU_SET(core, &all);
   }
-  if (CPU_COUNT(&all) > 0) sched_setaffinity(0, sizeof all, &all);
+  return all;
 }
 
 class alignas(kCacheLine) Worker {
@@ -66,7 +67,7 @@ class alignas(kCacheLine) Worker {
   void serve() {
     in_team = true;
     std::fesetenv(FE_DFL_ENV);
-    spread_over_openmp_places();
+    if (CPU_COUNT(&cores_) > 0) sched_setaffinity(0, sizeof cores_, &cores_);
     while (wait_while(State::kIdle) != State::kDismissed) {
       if (!accept(State::kWorking)) continue;
       (*work_)(seat_);
@@ -110,6 +111,7 @@ class alignas(kCacheLine) Worker {
   std::atomic<int> sleepers_ = 0;
   const Work* work_ = nullptr;
   const int seat_;
+  const cpu_set_t cores_ = cores_of_openmp_places();
   bool started_ = false;
   pthread_t thread_ = {};
   std::mutex mutex_;

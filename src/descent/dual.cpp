@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "descent/dual_losses.h"
 #include "descent/dual_state.h"
 #include "descent/loops.h"
 
@@ -33,14 +34,23 @@ Ending run_methods(DualState& state) {
   return run_multipliers(state);
 }
 
-void clear_unsupported_columns(const DualState& state, Buffer<double>& weights) {
-  Buffer<double> support(weights.size());
+// Those weights are 0 in X'b, but the weights need not be exactly that. So the proof must still hold
+// afterwards.
+void clear_unsupported_columns(DualState& state) {
+  Buffer<double> cleared(state.weights.size());
   for (std::size_t row = 0; row < state.x.rows; ++row) {
-    if (state.duals[row] != 0) state.x.add_squares(row, 1, support.data(), 1);
+    if (state.duals[row] != 0) state.x.add_squares(row, 1, cleared.data(), 1);
   }
-  for (std::size_t j = 0; j < weights.size(); ++j) {
-    if (support[j] == 0) weights[j] = 0;
+  for (std::size_t j = 0; j < cleared.size(); ++j) cleared[j] = cleared[j] != 0 ? state.weights[j] : 0;
+  const IntervalDual loss(state.task);
+  double objective = dot(cleared, cleared) / 2;
+  for (std::size_t row = 0; row < state.x.rows; ++row) {
+    const double score = state.score(row, cleared.data(), 0);
+    objective += loss.loss(state.task.examples[row], &score);
   }
+  if (!state.test.is_met(objective, 2 * state.noise)) return;
+  state.weights = std::move(cleared);
+  state.objective = objective;
 }
 
 }  // namespace
@@ -113,13 +123,13 @@ Solution solve_dual(const RowMatrix& x, const Task& task, double gap, bool exact
   DualState state(x, task, gap);
   Solution solution{.ending = run_methods(state)};
   const bool converged = solution.ending == Ending::kConverged;
+  if (exact_zeros && converged) clear_unsupported_columns(state);
   solution.iterations = state.iterations;
   solution.objective = state.objective;
   if (!converged) state.measure_noise(state.best_weights);
   solution.lower_bound = state.test.bound() - 2 * state.noise;
   solution.support = state.duals.size() - std::count(state.duals.begin(), state.duals.end(), 0.0);
   solution.weights = std::move(converged ? state.weights : state.best_weights);
-  if (exact_zeros && converged) clear_unsupported_columns(state, solution.weights);
   return solution;
 }
 

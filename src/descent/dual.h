@@ -20,7 +20,8 @@ struct Layout {
 
 // Minimises |w|^2 / 2 + sum of cost * loss, until the duality gap is at most `gap` times that. With a smooth
 // loss it may end in Ending::kCrawling, and a primal Newton method should then go on from its weights.
-// `exact_zeros` clears the columns that no row with a dual variable other than 0 has.
+// `exact_zeros` clears the columns that no row with a dual variable other than 0 has, unless that
+// would undo the proof.
 Solution solve_dual(const RowMatrix& x, const Task& task, double gap, bool exact_zeros);
 
 }  // namespace lgpu::descent

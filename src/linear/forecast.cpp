@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "core/error.h"
 #include "linear/task.h"
@@ -20,10 +21,14 @@ void check_task(RowSource& rows, std::span<const double> labels, const TrainOpti
 void check_magnitudes(LargestValue largest, std::span<const double> labels, const TrainOptions& options) {
   constexpr double kRange = 1e100;
   const auto size_of = [](double x) { return std::abs(x); };
-  double most_cost = options.solver == Solver::kOneClass ? 1 : options.cost, least_cost = most_cost;
-  for (const ClassWeight& given : options.class_weights) {
-    most_cost *= std::max(given.weight, 1.0);
-    least_cost *= given.weight > 0 ? std::min(given.weight, 1.0) : 1;
+  const double cost = options.solver == Solver::kOneClass ? 1 : options.cost;
+  std::map<int, double> class_costs;  // a label may be given twice
+  for (const ClassWeight& given : options.class_weights)
+    class_costs.try_emplace(given.label, cost).first->second *= given.weight;
+  double most_cost = cost, least_cost = cost;
+  for (const auto& [label, class_cost] : class_costs) {
+    most_cost = std::max(most_cost, class_cost);
+    if (class_cost > 0) least_cost = std::min(least_cost, class_cost);
   }
   double heaviest = 1, lightest = 1;
   for (const double weight : options.row_weights) {

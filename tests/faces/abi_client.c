@@ -127,6 +127,12 @@ static void weights_are_repeats(void) {
   free_and_destroy_model(&weighted);
   free_and_destroy_model(&expected);
 
+  double target[kRows], best[3];
+  cross_validation(&data, &param, 3, target);
+  for (int i = 0; i < kRows; ++i) require(target[i] >= 5 && target[i] <= 7);
+  find_parameters(&data, &param, 3, 0.125, -1, &best[0], &best[1], &best[2]);
+  require(best[2] > 0.3);
+
   weights[4] = -1;
   require(strstr(check_parameter(&data, &param), "weight of row 5") != NULL);
   for (int i = 0; i < kRows; ++i) weights[i] = 1; /* for the calls that follow */

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
+#include <numeric>
 #include <optional>
 #include <random>
 #include <string>
@@ -67,6 +68,20 @@ TEST_CASE("a child trains on threads though its parent has used OpenMP") {
   int status = -1;
   REQUIRE(waitpid(child, &status, 0) == child);
   CHECK(status == 0);
+}
+
+TEST_CASE("check_parameter takes a weight for each of many classes") {
+  std::mt19937 random(1);
+  Problem data = dense_problem(300, 2, random);
+  std::vector<int> labels(300);
+  std::iota(labels.begin(), labels.end(), 0);
+  std::copy(labels.begin(), labels.end(), data.y.begin());
+  std::vector<double> weights(labels.size(), GENERATE(0.1, 10.0));
+  parameter param = defaults_of(L2R_LR);
+  param.nr_weight = static_cast<int>(labels.size());
+  param.weight_label = labels.data();
+  param.weight = weights.data();
+  CHECK(CALL(load_quietly(), check_parameter)(&data.view, &param) == nullptr);
 }
 
 TEST_CASE("train gives a model for all that check_parameter accepts, however extreme") {
