@@ -53,7 +53,8 @@ if(TARGET lgpu_mpi)
   target_link_libraries(mpi-svm-train PRIVATE lgpu_svm_train_cli lgpu_mpi_train_cli)
 endif()
 
-add_executable(rescore cli/rescore.cpp cli/rescore_command.cpp cli/rescore_report.cpp cli/rescore_summary.cpp)
+add_executable(rescore cli/rescore.cpp cli/rescore_command.cpp cli/rescore_parameter_file.cpp
+                       cli/rescore_report.cpp cli/rescore_summary.cpp)
 target_compile_definitions(rescore PRIVATE LIBLINEAR_GPU_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rescore PRIVATE lgpu_cli lgpu_rescore nlohmann_json::nlohmann_json)
 set_target_properties(rescore PROPERTIES UNITY_BUILD ON)

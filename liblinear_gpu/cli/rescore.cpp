@@ -14,6 +14,7 @@
 #include "rescore/error_estimates.h"
 #include "rescore/levels.h"
 #include "rescore/pin_reader.h"
+#include "rescore/single_features.h"
 #include "rescore/weights_file.h"
 
 namespace lgpu::cli {
@@ -41,6 +42,7 @@ void check_files(const Command& command) {
   for (const std::string& output : command.outputs) {
     if (output.empty()) continue;
     for (const std::string& input : inputs) refuse_overwriting(input, output);
+    refuse_overwriting(command.parameter_file, output);
     if (&output != &command.outputs[Command::kWeights]) refuse_overwriting(command.initial_weights, output);
     if (output != "/dev/stdout" && is_repeated(output))
       throw Error(fmt::format("two outputs would go to {}", output));
@@ -60,9 +62,13 @@ class Rescoring final : public Observer {
     end_phase("reading");
     const rescore::Spectra spectra(table_, threads_, *this);
     choose_method(spectra);
+    if (!options_.percolator_folds) sequences_ = rescore::hash_sequences(table_, threads_, *this);
     score(spectra);
     end_phase("training");
-    estimate_errors(spectra);
+    rank_psms(spectra);
+    keep_model_or_better_feature(spectra);
+    table_.matrix.values = {};
+    rank_peptides_and_proteins();
     end_phase("statistics");
     write_results();
   }
@@ -117,6 +123,7 @@ class Rescoring final : public Observer {
   }
 
   bool has_both_labels() const { return table_.targets > 0 && table_.decoys() > 0; }
+  bool learns() const { return has_both_labels() && !command_.is_static; }
 
   void choose_method(const rescore::Spectra& spectra) {
     found_.spectra = spectra.count();
@@ -145,44 +152,65 @@ class Rescoring final : public Observer {
 
   void score(const rescore::Spectra& spectra) {
     found_.normalisation = rescore::normalise(table_.matrix, command_.scaling, threads_);
-    rescore::LearningOptions options = command_.learning;
-    if (!command_.direction.empty()) options.named_direction = named_direction();
+    if (!command_.direction.empty()) options_.named_direction = named_direction();
     if (!command_.initial_weights.empty()) {
-      options.initial_weights = found_.normalisation.from_raw(
+      options_.initial_weights = found_.normalisation.from_raw(
           rescore::read_raw_weights(command_.initial_weights, table_.feature_names, *this));
     }
-    if (has_both_labels() && !command_.is_static) {
-      found_.learned = rescore::learn(table_, spectra, options, command_.machine, *this);
+    if (learns()) {
+      found_.learned = rescore::learn(table_, spectra, sequences_, options_, command_.machine, *this);
     } else {
       rescore::Weights model(table_.matrix.features + 1);
       for (const rescore::Weights& given :
-           {table_.default_direction, options.named_direction, options.initial_weights}) {
+           {table_.default_direction, options_.named_direction, options_.initial_weights}) {
         if (!given.empty()) model = given;
       }
       found_.learned = rescore::apply_model(table_, model, threads_);
     }
-    table_.matrix.values = {};
   }
 
-  void estimate_errors(const rescore::Spectra& spectra) {
+  rescore::ErrorMethod method_for_matches() const { return {found_.mix_max, sequences_}; }
+
+  void estimate_errors(rescore::Ranking& ranking, const rescore::ErrorMethod& method) {
+    if (has_both_labels()) return rescore::estimate_errors(ranking, method, threads_, *this);
+    ranking.q_values.assign(ranking.size(), 1);
+    ranking.peps.assign(ranking.size(), 1);
+  }
+
+  void rank_psms(const rescore::Spectra& spectra) {
     progress("ranking", -1);
-    const auto estimate = [&](rescore::Ranking& ranking, bool mix_max) {
-      if (has_both_labels()) return rescore::estimate_errors(ranking, mix_max, threads_, *this);
-      ranking.q_values.assign(ranking.size(), 1);
-      ranking.peps.assign(ranking.size(), 1);
-    };
     found_.psms = rescore::rank_psms(table_, spectra, found_.learned.scores, command_.compete, threads_);
-    estimate(found_.psms, found_.mix_max);
+    estimate_errors(found_.psms, method_for_matches());
+  }
+
+  // With Percolator's folds the model has been judged already, and with no rounds the start is what was asked for.
+  void keep_model_or_better_feature(const rescore::Spectra& spectra) {
+    const bool is_judged = options_.percolator_folds && found_.learned.splits == 1;
+    if (!learns() || is_judged || options_.training.rounds == 0) return;
+    const std::optional better = rescore::find_better_direction(
+        table_, spectra, found_.psms, command_.compete, method_for_matches(), options_.training.test_fdr, threads_);
+    if (!better) return;
+    const std::string name = rescore::describe_direction(table_, better->direction);
+    const std::string fault = fmt::format("accepts {} PSMs at q <= {} against the {} of {}",
+                                          found_.psms.targets_up_to(better->fdr), better->fdr, better->accepted, name);
+    if (!options_.discards(fault, name, *this)) return;
+    rescore::fall_back(found_.learned, better->direction, table_, options_, threads_, *this);
+    rank_psms(spectra);
+  }
+
+  void rank_peptides_and_proteins() {
     if (rescore::decoys_are_given_away(found_.psms)) {
       warn(
           "hardly any target scores as low as the decoys. If a feature gives the label away, the q-values "
           "mean nothing");
     }
     if (command_.only_psms && !command_.proteins) return;
-    estimate(found_.peptides.emplace(rescore::rank_peptides(table_, found_.psms, threads_)), found_.mix_max);
+    found_.peptides = rescore::rank_peptides(table_, found_.psms, threads_);
+    estimate_errors(*found_.peptides, method_for_matches());
     if (!command_.proteins) return;
-    found_.proteins = rescore::pick_proteins(table_, *found_.peptides, *command_.proteins, threads_, *this);
-    estimate(found_.proteins->ranking, false);
+    found_.proteins =
+        rescore::pick_proteins(table_, found_.psms, *found_.peptides, *command_.proteins, threads_, *this);
+    estimate_errors(found_.proteins->ranking, {});
   }
 
   void write_results() {
@@ -218,6 +246,8 @@ class Rescoring final : public Observer {
 
   const Command& command_;
   const int threads_ = command_.machine.threads;
+  rescore::LearningOptions options_ = command_.learning;
+  rescore::Sequences sequences_;
   Console console_;
   Findings found_;
   rescore::PsmTable& table_ = found_.table;

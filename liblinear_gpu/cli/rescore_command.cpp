@@ -6,6 +6,7 @@
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/rescore_parameter_file.h"
 #include "core/text.h"
 
 namespace lgpu::cli {
@@ -27,9 +28,10 @@ options:
 -J, --tab-out file : the pooled input, as one .pin file
 --report file : a page of charts, in HTML
 --summary file : counts, method and warnings, in JSON
---output-retention-time : add the column rt to PSMs and peptides
+-RT, --output-retention-time : add the column rt to PSMs and peptides
 -K, --protein-name-separator c : split the input's proteins at c too, and join the output's with it
 --output-protein-separator c : only join the output's proteins with c (default: a tab)
+--parameter-file file : options, one a line; those on the command line override them
 -j, --tab-in file : an input file
 --stdinput-tab : read standard input
 -o, --no-terminate : take missing or infinite features as 0, and accept input without targets or decoys
@@ -42,7 +44,8 @@ options:
 -t, --testFDR q : the threshold at which models are compared and counts reported (default 0.01)
 -i, --maxiter n : rounds of training (default 10)
 -S, --seed n : for the folds (default 1)
---ensemble n : average the scores of n splits into folds (default 1)
+--ensemble n : average the scores of n splits into folds (default: 10 for small input, down to 1 for large)
+--percolator-folds : give Percolator's counts, from its folds; its q-values can be too low
 -N, --subset-max-train n : train on at most n PSMs (default 0: all)
 -p, --Cpos c : the cost of positives (default 0: search)
 -n, --Cneg c : with -p, the cost of negatives (default 0: search)
@@ -53,49 +56,89 @@ options:
 -V, --default-direction [-]feature : start from this feature, by name or number
 -W, --init-weights file : start from weights that -w saved
 --static : score with the weights of -W, without training
--O, --override : keep a model that does worse than its start
+-O, --override : keep a model that does worse than a single feature
 -R, --test-each-iteration : log each round's count on the held-out fold too
 -f, --picked-protein fasta|auto : infer protein groups; auto merges no proteins
--P, --protein-decoy-pattern prefix : what decoy proteins start with (default: detected)
+-P, --protein-decoy-pattern text : what decoy proteins start or end with (default: detected)
 -z, --protein-enzyme name : for the digest of -f (default trypsin)
 -g, --protein-report-duplicates : name a group's identical proteins too
 -c, --protein-report-fragments : name the proteins that it contains too
+--spectral-counting-fdr q : count each group's PSMs up to this q-value
 --num-threads n : number of threads (default: OMP_NUM_THREADS, else every core)
 {}-v, --verbose n : 0 for warnings only, 1 for the counts too, 2 for the steps too (default 2)
---no-analytics, -s, --no-schema-validation, --ip-pep, --irls-pep, --pava-pep : accepted, without effect
+--no-analytics, -s, --no-schema-validation, --ip-pep, --irls-pep, --pava-pep, --rank-pep : accepted, without effect
 -h, --help, --version : print this text or the version
 
 Percolator version 3.08.0, stood in for by rescore of liblinear-gpu {}
 )";
 
+// Percolator's options that have no counterpart here.
+struct Refusal {
+  std::string_view names;  // with a space after each
+  std::string_view reason;
+};
+constexpr Refusal kRefusals[] = {
+    {"-X --xmloutput -Z --decoy-xml-output -Q --pepxml-output ",
+     "XML and pepXML output are not supported. -m, -M, -r and -B write the same results as tables"},
+    {"-k --xml-in -e --stdinput-xml --stdinput ", "XML input is not supported. Give a tab-separated .pin file"},
+    {"--reset-algorithm --composition-match ",
+     "RESET is not supported. The default method keeps each peptide out of the training of its own model"},
+    {"-A --fido-protein -a --fido-alpha -b --fido-beta -G --fido-gamma -q --fido-empirical-protein-q "
+     "-d --fido-gridsearch-depth -T --fido-fast-gridsearch -C --fido-no-split-large-components "
+     "-E --fido-protein-truncation-threshold -H --fido-gridsearch-mse-threshold ",
+     "Fido, of older Percolators, is not supported. -f infers proteins by the picked-protein method"},
+    {"-D --doc --klammer ",
+     "the retention time features of older Percolators are not supported. Add such features to the .pin file"}};
+
 // Its take_ functions say whether they know the option.
 class CommandParser {
  public:
-  std::optional<Command> parse(std::span<char* const> words) {
+  enum class Source { kCommandLine, kParameterFile };
+
+  void read(std::span<char* const> words, Source source) {
     while (!words.empty()) {
-      const std::string_view word = words.front();
+      char* const word = words.front();
       words = words.subspan(1);
-      if (word == "-" || !word.starts_with('-')) {
-        command_.inputs.emplace_back(word == "-" ? "/dev/stdin" : word);
+      const std::string_view text = word;
+      if (text == "-" || !text.starts_with('-')) {
+        if (source == Source::kParameterFile)
+          throw Error(quote(text) + " is no option. A value with spaces needs quotes, and an input needs -j");
+        command_.inputs.emplace_back(text == "-" ? "/dev/stdin" : text);
         continue;
       }
-      Option option(word, words);
-      option_ = &option;
-      if (is("--version")) throw Request::kVersion;
-      if (is("--devices")) throw Request::kDevices;
-      if (is("--help", "-h")) {
-        print(fmt::format(kUsage, kDeviceUsage, LIBLINEAR_GPU_VERSION));
-        return std::nullopt;
-      }
-      if (!take_file() && !take_switch() && !take_number() && !take_word()) refuse();
-      if (option.has_unused_value()) throw UsageError(fmt::format("option {} takes no value", option.name()));
+      // Percolator's short options may carry their value too, as in -i=0.
+      const std::size_t equals = text.find('=');
+      char* const attached[] = {word + std::min(equals + 1, text.size())};
+      std::span<char* const> own(attached, equals == std::string_view::npos ? 0 : 1);
+      Option option(text.substr(0, equals), own.empty() ? words : own);
+      take(option, source);
+      if (!own.empty()) throw UsageError(fmt::format("option {} takes no value", option.name()));
     }
+  }
+
+  const std::string& parameter_file() const { return command_.parameter_file; }
+
+  Command finish() && {
     check_combinations();
     apply_defaults();
     return std::move(command_);
   }
 
  private:
+  void take(Option& option, Source source) {
+    option_ = &option;
+    if (is("--version")) throw Request::kVersion;
+    if (is("--devices")) throw Request::kDevices;
+    if (is("--help", "-h")) throw Request::kHelp;
+    if (is("--parameter-file")) {
+      if (source == Source::kParameterFile || !command_.parameter_file.empty())
+        throw Error("there can be only one --parameter-file");
+      command_.parameter_file = name();
+    } else if (!take_file() && !take_switch() && !take_number() && !take_word()) {
+      refuse();
+    }
+  }
+
   bool is(std::string_view name, std::string_view alias = {}) const {
     return option_->name() == name || option_->name() == alias;
   }
@@ -169,14 +212,15 @@ class CommandParser {
     bool ignored = false;
     rescore::LearningOptions& learning = command_.learning;
     const Switch switches[] = {{"--only-psms", "-U", command_.only_psms},
-                               {"--output-retention-time", {}, command_.format.with_retention_time},
+                               {"--output-retention-time", "-RT", command_.format.with_retention_time},
                                {"--no-terminate", "-o", command_.tolerant},
                                {"--impute", {}, impute_},
                                {"--post-processing-tdc", "-Y", command_.compete},
                                {"--post-processing-mix-max", "-y", command_.mix_max},
                                {"--quick-validation", "-x", learning.training.quick},
                                {"--train-best-positive", {}, learning.training.one_positive_a_scan},
-                               {"--unitnorm", "-u", unit_range_},
+                               {"--percolator-folds", {}, learning.percolator_folds},
+{"--unitnorm", "-u", unit_range_},
                                {"--static", {}, command_.is_static},
                                {"--override", "-O", learning.keeps_any_model},
                                {"--test-each-iteration", "-R", learning.tests_each_round},
@@ -186,7 +230,8 @@ class CommandParser {
                                {"--no-schema-validation", "-s", ignored},
                                {"--ip-pep", {}, ignored},
                                {"--irls-pep", {}, ignored},
-                               {"--pava-pep", {}, ignored}};
+                               {"--pava-pep", {}, ignored},
+{"--rank-pep", {}, ignored}};
     for (const Switch& each : switches) {
       if (is(each.name, each.alias)) return each.value = true;
     }
@@ -216,6 +261,8 @@ class CommandParser {
       training.negative_cost = cost();
     } else if (is("--nested-xval-bins")) {
       training.inner_folds = at_least(1);
+    } else if (is("--spectral-counting-fdr")) {
+      proteins_.counting_fdr = rate(false);
     } else if (is("--num-threads")) {
       threads_ = at_least(1);
     } else if (is("--verbose", "-v")) {
@@ -239,8 +286,8 @@ class CommandParser {
     } else if (is("--output-protein-separator")) {
       output_separator_ = separator();
     } else if (is("--protein-decoy-pattern", "-P")) {
-      const std::string_view prefix = option_->text();
-      proteins_.decoy_prefix = prefix == "auto" ? "" : prefix;
+      const std::string_view pattern = option_->text();
+      proteins_.decoy_pattern = pattern == "auto" ? "" : pattern;
     } else if (is("--protein-enzyme", "-z")) {
       proteins_.enzyme = rescore::enzyme_named(option_->text());
     } else if (is("--device")) {
@@ -256,15 +303,11 @@ class CommandParser {
   }
 
   [[noreturn]] void refuse() const {
-    if (is("--xmloutput", "-X") || is("--pepxml-output", "-Q") || is("--decoy-xml-output", "-Z")) {
-      throw Error(
-          fmt::format("option {}: XML and pepXML output are not supported. -m, -M, -r and -B write the same "
-                      "results as tables",
-                      option_->name()));
-    }
-    if (is("--xml-in", "-k") || is("--stdinput-xml", "-e")) {
-      throw Error(fmt::format("option {}: XML input is not supported. Give a tab-separated .pin file",
-                              option_->name()));
+    for (const Refusal& refusal : kRefusals) {
+      for (std::string_view names = refusal.names; !names.empty();) {
+        if (is(take_cell(names, ' ')))
+          throw Error(fmt::format("option {}: {}", option_->name(), refusal.reason));
+      }
     }
     throw UsageError("unknown option " + quote(option_->name()));
   }
@@ -293,6 +336,8 @@ class CommandParser {
     const rescore::RoundOptions& training = command_.learning.training;
     if (training.negative_cost > 0 && training.positive_cost == 0)
       command_.warnings.emplace_back("-n has no effect without -p");
+    if (proteins_.counting_fdr > 0 && proteins_.fasta.empty())
+      command_.warnings.emplace_back("--spectral-counting-fdr has no effect without -f");
     for (const Command::Output output : {Command::kTargetProteins, Command::kDecoyProteins}) {
       if (proteins_.fasta.empty()) ignore(output, "as there is no -f");
     }
@@ -346,7 +391,19 @@ class CommandParser {
 
 std::optional<RescoreCommand> parse_rescore_command(std::span<char* const> words) {
   try {
-    return CommandParser().parse(words);
+    CommandParser parser;
+    parser.read(words, CommandParser::Source::kCommandLine);
+    if (const std::string path = parser.parameter_file(); !path.empty()) {
+      parser = {};
+      read_parameter_file(
+          path, [&](std::span<char* const> line) { parser.read(line, CommandParser::Source::kParameterFile); });
+      parser.read(words, CommandParser::Source::kCommandLine);
+    }
+    return std::move(parser).finish();
+  } catch (const Request request) {
+    if (request != Request::kHelp) throw;
+    print(fmt::format(kUsage, kDeviceUsage, LIBLINEAR_GPU_VERSION));
+    return std::nullopt;
   } catch (const UsageError& error) {
     // A pipeline keeps what is on stdout as results, so the usage stays off it.
     throw Error(fmt::format("{}. See --help", error.what()));

@@ -33,6 +33,7 @@ struct RescoreCommand {
   };
 
   std::vector<std::string> inputs;
+  std::string parameter_file;
   std::array<std::string, kOutputs> outputs;  // empty where none is wanted
   rescore::PinOptions reading;
   rescore::ResultFormat format;

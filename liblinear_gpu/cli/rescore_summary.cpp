@@ -36,14 +36,16 @@ std::string summary_json(const RescoreCommand& command, const Findings& findings
                {"mix_max", findings.mix_max},
                {"method", describe_method(command, findings)},
                {"seed", command.learning.seed},
-               {"splits", command.learning.splits},
-               {"model_discarded", findings.learned.is_start}};
+               {"percolator_folds", command.learning.percolator_folds},
+{"splits", findings.learned.splits},
+               {"model_discarded", findings.learned.is_discarded}};
   for (const Findings::Level& level : findings.levels()) {
     const rescore::Ranking& ranking = level.ranking;
     Json& counts = json[std::string(level.key)];
     counts["targets"] = ranking.targets();
     counts["decoys"] = ranking.size() - ranking.targets();
     counts["pi0"] = ranking.pi0;
+    counts["added_decoys"] = ranking.added_decoys;
     for (const double q : reported_thresholds(command))
       counts["accepted"][fmt::format("{}", q)] = ranking.targets_up_to(q);
   }

@@ -99,9 +99,9 @@ const Enzyme& enzyme_named(std::string_view name) {
 }
 
 std::vector<DigestedProtein> digest_fasta(const std::string& path, const Enzyme& enzyme,
-                                          std::string_view decoy_prefix, int threads) {
+                                          const DecoyPattern& decoys, int threads) {
   std::vector<FastaEntry> entries = read_fasta(path);
-  std::erase_if(entries, [&](const FastaEntry& entry) { return entry.name.starts_with(decoy_prefix); });
+  std::erase_if(entries, [&](const FastaEntry& entry) { return decoys.marks(entry.name); });
   std::vector<std::vector<std::size_t>> peptides(entries.size());
   parallel_for(threads, entries.size(),
                [&](std::size_t p) { peptides[p] = peptides_of(entries[p].sequence, enzyme); });

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "rescore/decoy_pattern.h"
+
 namespace lgpu::rescore {
 
 // It cuts behind a residue of `after`, unless one of `unless_before` follows, and in front of one of
@@ -23,8 +25,8 @@ struct DigestedProtein {
   bool is_fragment = false;  // whether that has more
 };
 
-// Entries whose names start with `decoy_prefix` are left out. Throws FileError.
+// Decoys are left out. Throws FileError.
 std::vector<DigestedProtein> digest_fasta(const std::string& path, const Enzyme& enzyme,
-                                          std::string_view decoy_prefix, int threads);
+                                          const DecoyPattern& decoys, int threads);
 
 }  // namespace lgpu::rescore

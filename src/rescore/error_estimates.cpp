@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -57,7 +58,22 @@ double estimate_pi0(const Ranking& ranking, double all_targets, Observer& observ
   return std::min(best.second, 1.0);
 }
 
-// Mix-max (Keich, Kertesz-Farkas and Noble, 2015). With pi0 = 1 it is (decoys + 1) / targets.
+// A list ends just above a decoy, so the decoys in it are too few, by one if items are independent. But the
+// matches of one wrong peptide come together, all as targets or all as decoys, so it takes one peptide's worth.
+// Only the very best decoys show how many that is near a threshold: further down, more of each have come in.
+double items_per_wrong_peptide(const Ranking& ranking, std::span<const std::uint32_t> sequences) {
+  constexpr std::size_t kBestDecoys = 6;
+  std::set<std::uint32_t> peptides;
+  std::size_t decoys = 0;
+  for (std::size_t i = 0; i < ranking.size() && decoys < kBestDecoys; ++i) {
+    if (ranking.is_target[i] != 0) continue;
+    peptides.insert(sequences[ranking.items[i]]);
+    ++decoys;
+  }
+  return decoys == 0 ? 1 : static_cast<double>(decoys) / static_cast<double>(peptides.size());
+}
+
+// Mix-max (Keich, Kertesz-Farkas and Noble, 2015). With pi0 = 1 it is (decoys + added decoys) / targets.
 void set_q_values(Ranking& ranking, double all_targets) {
   const double pi0 = ranking.pi0;
   double targets = 0, decoys = 0;
@@ -70,7 +86,7 @@ void set_q_values(Ranking& ranking, double all_targets) {
     }
     targets += tied_targets;
     decoys += tied_decoys;
-    const double fdr = std::min(1.0, (pi0 * (decoys + 1) + outscored) / std::max(targets, 1.0));
+    const double fdr = std::min(1.0, (pi0 * (decoys + ranking.added_decoys) + outscored) / std::max(targets, 1.0));
     std::fill_n(&ranking.q_values[ties.first], ties.size(), fdr);
   });
   for (std::size_t i = ranking.size(); i-- > 1;) {
@@ -91,15 +107,21 @@ bool decoys_are_given_away(const Ranking& ranking) {
   return 100 * low_targets < std::min(targets, decoys);
 }
 
-void estimate_errors(Ranking& ranking, bool mix_max, int threads, Observer& observer) {
+void estimate_q_values(Ranking& ranking, const ErrorMethod& method, Observer& observer) {
   ranking.q_values.assign(ranking.size(), 1);
-  ranking.peps.assign(ranking.size(), 1);
   const double targets = ranking.targets();
   if (targets == 0) return;
-  if (mix_max) ranking.pi0 = estimate_pi0(ranking, targets, observer);
+  if (method.mix_max) ranking.pi0 = estimate_pi0(ranking, targets, observer);
+  if (!method.sequences.empty()) ranking.added_decoys = items_per_wrong_peptide(ranking, method.sequences);
   set_q_values(ranking, targets);
-  const double decoys = ranking.size() - targets;
-  set_peps(ranking, mix_max && decoys > 0 ? ranking.pi0 * targets / decoys : 1, threads);
+}
+
+void estimate_errors(Ranking& ranking, const ErrorMethod& method, int threads, Observer& observer) {
+  estimate_q_values(ranking, method, observer);
+  ranking.peps.assign(ranking.size(), 1);
+  const double targets = ranking.targets(), decoys = ranking.size() - targets;
+  if (targets == 0) return;
+  set_peps(ranking, method.mix_max && decoys > 0 ? ranking.pi0 * targets / decoys : 1, threads);
 }
 
 }  // namespace lgpu::rescore

@@ -63,6 +63,13 @@ std::vector<std::size_t> match_names(std::span<const std::string> names, std::sp
   return matches;
 }
 
+std::string describe_direction(const PsmTable& table, const Weights& direction) {
+  const auto is_used = [](double weight) { return weight != 0; };
+  if (std::count_if(direction.begin(), direction.end() - 1, is_used) != 1) return "the default direction";
+  const auto used = std::find_if(direction.begin(), direction.end(), is_used);
+  return (*used < 0 ? "minus " : "") + quote(table.feature_names[used - direction.begin()]);
+}
+
 void fill_gaps(PsmTable& table, GapFilling filling, int threads, Observer& observer) {
   if (!table.has_gaps) return;
   FeatureMatrix& matrix = table.matrix;

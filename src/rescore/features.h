@@ -37,6 +37,9 @@ struct Normalisation {
 
 Normalisation normalise(FeatureMatrix& matrix, Scaling scaling, int threads);
 
+// The feature's name, if it is a single one.
+std::string describe_direction(const PsmTable& table, const Weights& direction);
+
 inline double score_of(const FeatureMatrix& matrix, std::size_t row, const Weights& weights) {
   const float* values = matrix.row(row);
   double score = 0;

@@ -13,7 +13,7 @@ constexpr float kMarginSlack = 0.25F;   // rows this far outside the margin may 
 }  // namespace
 
 FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-                         const RoundOptions& options, bool relaxes, const Machine& machine,
+                         const RoundOptions& options, double targets_per_decoy, bool relaxes, const Machine& machine,
                          Observer& observer)
     : table_(table),
       spectra_(spectra),
@@ -25,8 +25,7 @@ FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const La
       columns_(table.matrix.features + 1),
       scores_(kMostModels * rows.size()),
       least_margins_(rows.size()) {
-  const double balance = static_cast<double>(table.targets) / static_cast<double>(table.decoys());
-  std::vector<double> costs{10, 1, 0.1}, ratios{balance, 3 * balance, 10 * balance};
+  std::vector<double> costs{10, 1, 0.1}, ratios{targets_per_decoy, 3 * targets_per_decoy, 10 * targets_per_decoy};
   if (options.quick) costs = ratios = {1};
   if (options.positive_cost > 0) costs = {options.positive_cost};
   if (options.positive_cost > 0 && options.negative_cost > 0)

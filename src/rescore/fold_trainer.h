@@ -8,20 +8,10 @@
 #include "rescore/dense_problems.h"
 #include "rescore/fdr.h"
 #include "rescore/psm_table.h"
+#include "rescore/scored_rows.h"
 #include "rescore/spectra.h"
 
 namespace lgpu::rescore {
-
-// Some rows of a table: the targets, then the decoys, each ascending.
-struct LabelledRows {
-  RowList rows;
-  std::size_t targets = 0;
-
-  std::size_t size() const { return rows.size(); }
-  // The two halves of something that has an element for each of these rows.
-  std::span<const float> of_targets(const float* all) const { return {all, targets}; }
-  std::span<const float> of_decoys(const float* all) const { return {all + targets, size() - targets}; }
-};
 
 struct RoundOptions {
   int rounds = 10;
@@ -46,7 +36,7 @@ class FoldTrainer {
 
   // If it `relaxes`, it raises the threshold wherever fewer than kLeastPositives would pass.
   FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-              const RoundOptions& options, bool relaxes, const Machine& machine, Observer& observer);
+              const RoundOptions& options, double targets_per_decoy, bool relaxes, const Machine& machine, Observer& observer);
 
   // The single feature, with a sign, that accepts the most targets.
   Weights best_feature();

@@ -34,13 +34,9 @@ Ranking rank_rows(const PsmTable& table, const RowList& rows, const Buffer<float
 
 Ranking rank_psms(const PsmTable& table, const Spectra& spectra, const Buffer<float>& scores, bool compete,
                   int threads) {
-  std::vector<std::uint8_t> survives(table.size(), compete ? 0 : 1);
-  if (compete) {
-    const RowList winners = spectra.winners(scores);
-    for_each_row(winners.size(), threads, [&](std::size_t i) { survives[winners[i]] = 1; });
-  }
+  const std::vector<std::uint8_t> wins = compete ? spectra.winners(scores) : std::vector<std::uint8_t>();
   const RowList rows =
-      select_rows(table.size(), threads, [&](std::size_t row) { return survives[row] != 0; });
+      select_rows(table.size(), threads, [&](std::size_t row) { return !compete || wins[row] != 0; });
   return rank_rows(table, rows, scores, threads);
 }
 

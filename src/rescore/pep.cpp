@@ -117,10 +117,10 @@ void set_peps(Ranking& ranking, double targets_per_decoy, int threads) {
   if (!(spread > 1e-6 * range)) spread = range / 10;
 
   ScoreBins bins = bin_scores(ranking);
-  // As q-values count one more decoy, so does this, just above the best one. The target beside it keeps the
+  // As q-values count added decoys, so does this, just above the best one. The target beside it keeps the
   // line finite where no target lies below a decoy.
   const double best_decoy = decoys.empty() ? ranking.scores.back() : decoys.front();
-  bins.add(std::min<double>(best_decoy + spread / 2, ranking.scores.front()), false, 1);
+  bins.add(std::min<double>(best_decoy + spread / 2, ranking.scores.front()), false, ranking.added_decoys);
   bins.add(ranking.scores.back(), true, 0.5);
   std::vector<Knot> knots = place_knots(ranking, decoys);
   fit_log_odds(knots, bins, spread);

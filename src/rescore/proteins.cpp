@@ -19,29 +19,25 @@ void for_each_protein(const PsmText& text, const Visit& visit) {
   }
 }
 
-// The start, through the first underscore, that most decoys' proteins have. A few may be shared with targets.
-std::string guess_decoy_prefix(const PsmTable& table, const Ranking& peptides) {
-  std::unordered_map<std::string_view, std::size_t> counts;
-  std::size_t all = 0;
+DecoyPattern decoy_pattern_of(const PsmTable& table, const Ranking& peptides, const std::string& given) {
+  std::vector<std::string_view> decoys, targets;
   for (std::size_t i = 0; i < peptides.size(); ++i) {
-    if (peptides.is_target[i] != 0) continue;
     for_each_protein(table.psms[peptides.items[i]].text(), [&](std::string_view name) {
-      ++counts[name.substr(0, name.find('_') + 1)];
-      ++all;
+      (peptides.is_target[i] != 0 ? targets : decoys).push_back(name);
     });
   }
-  for (const auto& [prefix, count] : counts) {
-    if (!prefix.empty() && 2 * count > all) return std::string(prefix);
-  }
-  throw Error("the decoys' proteins have no common prefix that ends in an underscore: give theirs with -P");
+  return find_decoy_pattern(given, decoys, targets);
 }
+
+// A group, by the leader of the targets' group, and whether it is that group's decoy.
+using GroupKey = std::pair<std::string_view, bool>;
 
 // Decoys are grouped as their targets are, so that neither label is favoured.
 class Grouping {
  public:
-  Grouping(const ProteinOptions& options, std::string_view decoy_prefix, int threads) {
+  Grouping(const ProteinOptions& options, DecoyPattern pattern, int threads) : pattern_(std::move(pattern)) {
     if (options.fasta.empty()) return;
-    proteins_ = digest_fasta(options.fasta, options.enzyme, decoy_prefix, threads);
+    proteins_ = digest_fasta(options.fasta, options.enzyme, pattern_, threads);
     for (std::size_t p = 0; p < proteins_.size(); ++p) {
       const DigestedProtein& protein = proteins_[p];
       const std::string_view leader = proteins_[protein.leader].name;
@@ -51,6 +47,38 @@ class Grouping {
     }
   }
 
+  // Those that have this match's peptide, each once. They last until the next call.
+  const std::vector<GroupKey>& groups_of(const PsmText& text) {
+    keys_.clear();
+    for_each_protein(text, [&](std::string_view name) {
+      keys_.emplace_back(leader_of(pattern_.unmarked(name)), pattern_.marks(name));
+      if (joined_.empty() && name.find(';') != std::string_view::npos) joined_ = name;
+    });
+    std::sort(keys_.begin(), keys_.end());
+    keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
+    return keys_;
+  }
+
+  std::string name_of(const GroupKey& key) const {
+    const auto own = [&](std::string_view name) { return key.second ? pattern_.marked(name) : std::string(name); };
+    std::string name = own(key.first);
+    if (const auto found = listed_.find(key.first); found != listed_.end()) {
+      for (const std::string_view member : found->second) name += ',' + own(member);
+    }
+    return name;
+  }
+
+  bool is_decoy_of_known_target(const GroupKey& key) const { return key.second && leaders_.contains(key.first); }
+
+  // Of the names that groups_of() has met.
+  void warn_of_names(const std::string& fasta, Observer& observer) const {
+    if (!joined_.empty())
+      observer.warn(quote(joined_) + " counts as one protein. If semicolons separate proteins, give -K ';'");
+    if (!unknown_.empty())
+      observer.warn(fmt::format("proteins that {} lacks, such as {}, are merged with none", fasta, quote(unknown_)));
+  }
+
+ private:
   std::string_view leader_of(std::string_view protein) {
     const auto found = leaders_.find(protein);
     if (found != leaders_.end()) return found->second;
@@ -58,73 +86,78 @@ class Grouping {
     return protein;
   }
 
-  std::string name_of(std::string_view leader, std::string_view prefix) const {
-    std::string name = fmt::format("{}{}", prefix, leader);
-    if (const auto found = listed_.find(leader); found != listed_.end()) {
-      for (const std::string_view member : found->second) name += fmt::format(",{}{}", prefix, member);
-    }
-    return name;
-  }
-
-  // A protein that was asked for, and that the FASTA file lacks.
-  std::string_view unknown() const { return unknown_; }
-
- private:
+  DecoyPattern pattern_;
   std::vector<DigestedProtein> proteins_;
   std::unordered_map<std::string_view, std::string_view> leaders_;
   std::unordered_map<std::string_view, std::vector<std::string_view>> listed_;
-  std::string_view unknown_;
+  std::vector<GroupKey> keys_;
+  std::string_view joined_;   // a name that looks like several
+  std::string_view unknown_;  // one that the FASTA file lacks
 };
+
+// Of a group and its decoy, the one that won.
+struct PickedGroup {
+  std::size_t place = 0;  // among Proteins::groups
+  bool is_marked = false;
+};
+using PickedGroups = std::unordered_map<std::string_view, PickedGroup>;  // by leader
+
+void count_psms(Proteins& proteins, const PickedGroups& picked, Grouping& grouping, const PsmTable& table,
+                const Ranking& psms, double fdr) {
+  proteins.has_psm_counts = true;
+  for (std::size_t i = 0; i < psms.size() && psms.q_values[i] <= fdr; ++i) {
+    const std::vector<GroupKey>& keys = grouping.groups_of(table.psms[psms.items[i]].text());
+    for (const auto& [leader, is_marked] : keys) {
+      const auto found = picked.find(leader);
+      if (found == picked.end() || found->second.is_marked != is_marked) continue;
+      ProteinGroup& group = proteins.groups[found->second.place];
+      ++group.all_psms;
+      group.unique_psms += keys.size() == 1 ? 1 : 0;
+    }
+  }
+}
 
 }  // namespace
 
-Proteins pick_proteins(const PsmTable& table, const Ranking& peptides, const ProteinOptions& options,
-                       int threads, Observer& observer) {
-  const bool has_decoys = peptides.targets() < peptides.size();
-  std::string prefix = options.decoy_prefix;
-  if (prefix.empty()) prefix = has_decoys ? guess_decoy_prefix(table, peptides) : "decoy_";
-  Grouping grouping(options, prefix, threads);
+Proteins pick_proteins(const PsmTable& table, const Ranking& psms, const Ranking& peptides,
+                       const ProteinOptions& options, int threads, Observer& observer) {
+  const DecoyPattern pattern = decoy_pattern_of(table, peptides, options.decoy_pattern);
+  Grouping grouping(options, pattern, threads);
 
   // Peptides come from the best down, so the first of a pair of groups to get one is the one that is picked.
   Proteins result;
-  std::unordered_map<std::string_view, std::size_t> picked;  // by the target's leader
+  PickedGroups picked;
   std::unordered_set<std::string_view> beaten;
-  bool prefix_is_used = false;
-  std::string_view joined;  // a name that looks like several
+  bool has_pairs = false;
   for (std::size_t i = 0; i < peptides.size(); ++i) {
-    std::pair<std::string_view, bool> owner;  // a leader, and whether it bears the prefix
-    std::size_t owners = 0;
-    for_each_protein(table.psms[peptides.items[i]].text(), [&](std::string_view name) {
-      const bool has_prefix = name.starts_with(prefix);
-      const std::pair own(grouping.leader_of(name.substr(has_prefix ? prefix.size() : 0)), has_prefix);
-      if (owners == 0 || own != owner) ++owners;
-      owner = own;
-      prefix_is_used |= has_prefix;
-      if (joined.empty() && name.find(';') != std::string_view::npos) joined = name;
-    });
-    if (owners != 1) continue;
-    const auto [entry, is_new] = picked.try_emplace(owner.first, result.groups.size());
+    const std::vector<GroupKey>& keys = grouping.groups_of(table.psms[peptides.items[i]].text());
+    if (keys.size() != 1) continue;
+    const GroupKey& key = keys.front();
+    const auto [entry, is_new] = picked.try_emplace(key.first, PickedGroup{result.groups.size(), key.second});
+    const std::size_t place = entry->second.place;
     if (is_new) {
-      result.groups.push_back(
-          {grouping.name_of(owner.first, owner.second ? prefix : ""), picked.size() + beaten.size(), {}});
-      result.ranking.items.push_back(entry->second);
+      result.groups.push_back({grouping.name_of(key), picked.size() + beaten.size(), {}});
+      result.ranking.items.push_back(place);
       result.ranking.scores.push_back(peptides.scores[i]);
       result.ranking.is_target.push_back(peptides.is_target[i]);
     }
-    if (result.ranking.is_target[entry->second] == peptides.is_target[i]) {
-      result.groups[entry->second].peptides.push_back(peptides.items[i]);
+    if (result.ranking.is_target[place] == peptides.is_target[i]) {
+      result.groups[place].peptides.push_back(peptides.items[i]);
     } else {
-      beaten.insert(owner.first);
+      beaten.insert(key.first);
     }
+    has_pairs = has_pairs || entry->second.is_marked != key.second || grouping.is_decoy_of_known_target(key);
   }
-  if (has_decoys && !prefix_is_used)
-    throw Error(fmt::format("no protein starts with the decoy prefix {}", quote(prefix)));
-  if (!joined.empty())
-    observer.warn(quote(joined) + " counts as one protein. If semicolons separate proteins, give -K ';'");
-  if (!grouping.unknown().empty()) {
-    observer.warn(fmt::format("proteins that {} lacks, such as {}, are merged with none", options.fasta,
-                              quote(grouping.unknown())));
+  if (options.counting_fdr > 0) count_psms(result, picked, grouping, table, psms, options.counting_fdr);
+
+  if (!has_pairs && peptides.targets() < peptides.size()) {
+    observer.warn(
+        (pattern.text.empty()
+             ? "no prefix or suffix marks the decoys' proteins"
+             : fmt::format("the decoy pattern {} pairs no decoy protein with a target", quote(pattern.text))) +
+        ", so groups do not compete with their decoys. -P takes all that a decoy's name adds to its target's");
   }
+  grouping.warn_of_names(options.fasta, observer);
   return result;
 }
 

@@ -18,7 +18,8 @@ struct Ranking {
   // estimate_errors() sets these.
   std::vector<double> q_values;
   std::vector<float> peps;
-  double pi0 = 1;  // mix-max: the share of the targets that match nothing
+  double pi0 = 1;           // mix-max: the share of the targets that match nothing
+  double added_decoys = 1;  // to those that are counted, for the wrong peptide that may come next
 
   std::size_t size() const { return items.size(); }
   std::size_t targets() const { return std::count(is_target.begin(), is_target.end(), 1); }

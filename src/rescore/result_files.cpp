@@ -60,7 +60,8 @@ void write_matches(OutputFile& file, const PsmTable& table, const Ranking& ranki
 
 void write_proteins(OutputFile& file, const PsmTable& table, const Proteins& proteins, bool targets,
                     int threads) {
-  file.write("ProteinId\tProteinGroupId\tq-value\tposterior_error_prob\tpeptideIds\n");
+  file.write(std::string("ProteinId\tProteinGroupId\tq-value\tposterior_error_prob\t") +
+             (proteins.has_psm_counts ? "spec_count_unique\tspec_count_all\t" : "") + "peptideIds\n");
   const Ranking& ranking = proteins.ranking;
   write_lines(file, ranking.size(), threads, [&](Range places, std::string& out) {
     for (std::size_t i = places.first; i < places.last; ++i) {
@@ -70,6 +71,10 @@ void write_proteins(OutputFile& file, const PsmTable& table, const Proteins& pro
       append_exactly(out, group.number);
       append_rounded(out, ranking.q_values[i]);
       append_rounded(out, ranking.peps[i]);
+      if (proteins.has_psm_counts) {
+        append_exactly(out, group.unique_psms);
+        append_exactly(out, group.all_psms);
+      }
       for (const std::uint32_t row : group.peptides)
         out.append(without_flanks(table.psms[row].text().peptide)).push_back(' ');
       out.push_back('\n');

@@ -13,15 +13,20 @@ namespace {
 
 // For each run, its decoys and its targets.
 using RowsByLabel = std::vector<std::array<std::size_t, 2>>;
-// For each run of decoys alone, how many of its rows have their spectrum in each run of targets alone.
+// For each run of a decoy search, how many of its decoys have their spectrum in each run of a target search.
 using SharedSpectra = std::map<std::uint32_t, std::map<std::uint32_t, std::size_t>>;
 
 SharedSpectra shared_spectra(const PsmTable& table, const RowsByLabel& rows_by_label, int threads) {
-  const auto has_one_label = [&](const Psm& psm) {
-    return rows_by_label[psm.run][psm.is_target ? 0 : 1] == 0;
+  // Such a run may have some rows of the other label, such as decoy peptides that a target protein has too.
+  const auto is_search_of = [](std::size_t label, const std::array<std::size_t, 2>& rows) {
+    return rows[label] > 3 * rows[1 - label];
   };
-  const RowList rows =
-      select_rows(table.size(), threads, [&](std::size_t row) { return has_one_label(table.psms[row]); });
+  const auto is_decoy_search = [&](const auto& rows) { return is_search_of(0, rows); };
+  if (std::none_of(rows_by_label.begin(), rows_by_label.end(), is_decoy_search)) return {};
+  const RowList rows = select_rows(table.size(), threads, [&](std::size_t row) {
+    const Psm& psm = table.psms[row];
+    return is_search_of(psm.is_target ? 1 : 0, rows_by_label[psm.run]);
+  });
   const auto key = [&](std::uint32_t row) {
     const Psm& psm = table.psms[row];
     return std::tuple(psm.scan, psm.mass, !psm.is_target, std::uint32_t{psm.run});
@@ -153,7 +158,7 @@ SearchKind Spectra::search_kind() const {
   return {false, share + ", but in varying numbers, as the ranks of one search do"};
 }
 
-std::vector<std::uint8_t> Spectra::folds(std::uint32_t seed, std::size_t split, Observer& observer) const {
+std::vector<std::uint8_t> Spectra::percolator_folds(std::uint32_t seed, std::size_t split, Observer& observer) const {
   constexpr std::uint64_t kMultiplier = 279470273, kModulus = 4294967291;  // Percolator's generator
   std::uint64_t state = split == 0 ? seed : scramble(scramble(seed) + split) % (kModulus - 1) + 1;
   const std::size_t rows = order_.size();
@@ -192,25 +197,25 @@ std::vector<std::uint8_t> Spectra::folds(std::uint32_t seed, std::size_t split, 
 }
 
 std::vector<std::uint8_t> Spectra::sample(std::size_t most_rows) const {
-  std::size_t rows = std::min(most_rows, order_.size());
-  while (rows < order_.size() && (marks_[rows] & kBeginsScan) == 0) --rows;
-  std::vector<std::uint8_t> sampled(order_.size());
+  std::vector<std::uint8_t> sampled(order_.size(), most_rows >= order_.size() ? 1 : 0);
+  if (most_rows >= order_.size()) return sampled;
+  std::size_t rows = most_rows;
+  while ((marks_[rows] & kBeginsScan) == 0) --rows;
   for_each_row(rows, threads_, [&](std::size_t i) { sampled[order_[i]] = 1; });
   return sampled;
 }
 
-RowList Spectra::winners(const Buffer<float>& scores) const {
-  RowList rows =
-      select_rows(marks_.size(), threads_, [&](std::size_t i) { return (marks_[i] & kBeginsSpectrum) != 0; });
-  for_each_row(rows.size(), threads_, [&](std::size_t spectrum) {
-    const std::size_t first = rows[spectrum];
-    rows[spectrum] =
-        *std::max_element(order_.data() + first, order_.data() + end_of(first, kBeginsSpectrum),
-                          [&](std::uint32_t a, std::uint32_t b) {
-                            return std::pair(scores[a], scramble(a)) < std::pair(scores[b], scramble(b));
-                          });
+std::vector<std::uint8_t> Spectra::winners(const Buffer<float>& scores) const {
+  std::vector<std::uint8_t> wins(order_.size(), count_ == order_.size() ? 1 : 0);
+  if (count_ == order_.size()) return wins;
+  const auto is_worse = [&](std::uint32_t a, std::uint32_t b) {
+    return scores[a] != scores[b] ? scores[a] < scores[b] : scramble(a) < scramble(b);
+  };
+  for_each_row(order_.size(), threads_, [&](std::size_t first) {
+    if ((marks_[first] & kBeginsSpectrum) == 0) return;
+    wins[*std::max_element(&order_[first], order_.data() + end_of(first, kBeginsSpectrum), is_worse)] = 1;
   });
-  return rows;
+  return wins;
 }
 
 }  // namespace lgpu::rescore

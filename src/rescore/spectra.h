@@ -19,7 +19,7 @@ struct SearchKind {
 };
 
 // Which matches belong together. A scan is a run and a scan number; a spectrum is a scan and a measured mass.
-// A run of decoys alone counts as the run of targets alone that has its spectra.
+// The run of a decoy search counts as the run of the target search that has its spectra.
 class Spectra {
  public:
   Spectra(const PsmTable& table, int threads, Observer& observer);
@@ -29,11 +29,18 @@ class Spectra {
 
   // The fold of each row. A scan is never split. Split 0 is Percolator's for this seed, unless that leaves a
   // fold without targets or decoys.
-  std::vector<std::uint8_t> folds(std::uint32_t seed, std::size_t split, Observer& observer) const;
+  std::vector<std::uint8_t> percolator_folds(std::uint32_t seed, std::size_t split, Observer& observer) const;
   // Marks whole scans, at random, up to this many rows.
   std::vector<std::uint8_t> sample(std::size_t most_rows) const;
-  // Each spectrum's best row. Ties go by lot, whatever the labels.
-  RowList winners(const Buffer<float>& scores) const;
+  // Marks each spectrum's best row. Ties go by lot, whatever the labels.
+  std::vector<std::uint8_t> winners(const Buffer<float>& scores) const;
+  // Calls link(row, other row) for enough pairs to join the rows of each scan.
+  template <class Link>
+  void for_each_link(const Link& link) const {
+    for (std::size_t i = 1; i < order_.size(); ++i) {
+      if ((marks_[i] & kBeginsScan) == 0) link(order_[i - 1], order_[i]);
+    }
+  }
 
   // The same for all rows of a scan, and for no others.
   std::uint64_t scan_key(std::size_t row) const {

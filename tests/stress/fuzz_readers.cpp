@@ -100,7 +100,7 @@ void try_weights(const std::string& path) {
 void try_ranges(const std::string& path) { range_file_text(read_range_file(path)); }
 
 void try_fasta(const std::string& path) {
-  const std::vector proteins = rescore::digest_fasta(path, rescore::enzyme_named("trypsin"), "decoy_", 1);
+  const std::vector proteins = rescore::digest_fasta(path, rescore::enzyme_named("trypsin"), {"decoy_"}, 1);
   for (const rescore::DigestedProtein& protein : proteins)
     promise(protein.leader < proteins.size(), "a leader is a protein");
 }
