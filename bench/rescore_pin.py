@@ -75,6 +75,14 @@ def words(text: bytes, where: np.ndarray) -> np.ndarray:
     return np.frombuffer(text, np.uint8) * where[:, None].astype(np.uint8)
 
 
+def as_lines(cells: list[list[np.ndarray]]) -> bytes:
+    """Each cell is a list of pieces from as_text() or words()."""
+    always = np.ones(len(cells[0][0]), bool)
+    line = [part for cell in cells for part in (*cell, words(b"\t", always))]
+    line[-1] = words(b"\n", always)
+    return np.column_stack(line).tobytes().translate(None, b"\0")
+
+
 def mixed(numbers: np.ndarray) -> np.ndarray:
     """After SplitMix64: what a peptide's number says of it must look random, and be the same each time."""
     x = numbers.astype(np.uint64)
@@ -110,10 +118,8 @@ def block_of_rows(
         [words(b"K.", always), residues, words(b".A", always)],
         [words(b"rev_", ~target), words(b"sp|P", always), as_text(protein), words(b"|SIM_HUMAN", always)],
     ]
-    line = [part for cell in cells for part in (*cell, words(b"\t", always))]
-    line[-1] = words(b"\n", always)
     names = ["SpecId", "Label", "ScanNr", "ExpMass", "CalcMass", *features, "Peptide", "Proteins"]
-    return names, np.column_stack(line).tobytes().translate(None, b"\0")
+    return names, as_lines(cells)
 
 
 def write_pin(path: Path, rows: int, seed: int) -> None:

@@ -47,9 +47,9 @@ options:
 --ensemble n : average the scores of n splits into folds (default: 10 for small input, down to 1 for large)
 --percolator-folds : give Percolator's counts, from its folds; its q-values can be too low
 -N, --subset-max-train n : train on at most n PSMs (default 0: all)
--p, --Cpos c : the cost of positives (default 0: search)
+-p, --Cpos c : the cost of positives (default 0: by their number)
 -n, --Cneg c : with -p, the cost of negatives (default 0: search)
---nested-xval-bins n : choose the costs by n-fold cross-validation (default 1: on the training set)
+--nested-xval-bins n : choose the costs by n-fold cross-validation (default 1: none)
 -x, --quick-validation : costs of 1, and fewer rounds
 --train-best-positive : at most one positive for each scan
 -u, --unitnorm : scale features to [0, 1], not to unit variance
@@ -356,6 +356,9 @@ class CommandParser {
     rescore::RoundOptions& training = command_.learning.training;
     if (training.train_fdr == 0) training.train_fdr = training.test_fdr;
     training.initial_fdr = initial_fdr_ > 0 ? initial_fdr_ : training.train_fdr;
+    // That rule is for features of unit variance, and gives way to any other way of choosing the costs.
+    training.sizes_cost = !command_.learning.percolator_folds && !unit_range_ && !training.quick &&
+                          training.positive_cost == 0 && training.inner_folds == 1;
     if (unit_range_) command_.scaling = rescore::Scaling::kUnitRange;
     if (command_.is_static) command_.scaling = rescore::Scaling::kNone;
     if (impute_) command_.gaps = rescore::GapFilling::kImpute;

@@ -10,6 +10,12 @@ namespace {
 constexpr std::size_t kMostModels = 9;  // scored in one pass
 constexpr float kMarginSlack = 0.25F;   // rows this far outside the margin may well come in
 
+// A search on the training set favours the highest cost, which fits noise unless each feature has many positives.
+double cost_for(std::size_t positives, std::size_t features) {
+  constexpr double kAmplePositives = 100;  // for each feature
+  return std::min(1.0, static_cast<double>(positives) / (kAmplePositives * static_cast<double>(features)));
+}
+
 }  // namespace
 
 FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
@@ -26,6 +32,7 @@ FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const La
       scores_(kMostModels * rows.size()),
       least_margins_(rows.size()) {
   std::vector<double> costs{10, 1, 0.1}, ratios{targets_per_decoy, 3 * targets_per_decoy, 10 * targets_per_decoy};
+  if (options.sizes_cost) costs = {1};
   if (options.quick) costs = ratios = {1};
   if (options.positive_cost > 0) costs = {options.positive_cost};
   if (options.positive_cost > 0 && options.negative_cost > 0)
@@ -161,8 +168,8 @@ void FoldTrainer::solve(const RowList& places, double rows_each) {
   DenseProblems engine({columns_, read, labels}, width_, grid_.size() / width_, machine_, observer_);
   std::vector<Problem> problems = grid_;
   for (Problem& problem : problems) {
-    problem.positive_cost *= rows_each;
-    problem.negative_cost *= rows_each;
+    problem.positive_cost *= rows_each * cost_factor_;
+    problem.negative_cost *= rows_each * cost_factor_;
   }
   const std::vector<double> before = models_;
   const std::size_t batch_size = width_ * columns_;
@@ -232,6 +239,10 @@ Weights FoldTrainer::train(Weights model, FunctionRef<void(int, const Weights&, 
     // The same positives would give the same models, in this round and all later ones.
     if (!members || *members == last_members) break;
     last_members = std::move(*members);
+    if (options_.sizes_cost) {
+      const std::size_t positives = std::count(last_members.begin(), last_members.begin() + rows_.targets, 1);
+      cost_factor_ = cost_for(positives, table_.matrix.features);
+    }
     std::vector<std::size_t> merits;
     if (options_.inner_folds > 1 && grid_.size() > 1) merits = cross_validate(last_members);
     fit(last_members);

@@ -20,6 +20,7 @@ struct RoundOptions {
   double test_fdr = 0.01;     // for choosing the costs
   double positive_cost = 0;   // 0: search
   double negative_cost = 0;   // likewise; only with a positive cost
+  bool sizes_cost = false;    // the positive cost is not searched, but follows from the number of positives
   bool quick = false;         // costs of 1, and a stop when two rounds gain at most 1%
   bool one_positive_a_scan = false;
   std::size_t inner_folds = 1;  // if more, the costs are chosen by cross-validation
@@ -70,6 +71,7 @@ class FoldTrainer {
   std::size_t columns_;
 
   std::vector<Problem> grid_;
+  double cost_factor_ = 1;  // this round's, for all of the grid
   std::size_t width_ = 0;       // consecutive problems of the grid that share their positive cost
   std::vector<double> models_;  // the last solution of each
   bool has_models_ = false;
