@@ -187,12 +187,13 @@ class Rescoring final : public Observer {
   void keep_model_or_better_feature(const rescore::Spectra& spectra) {
     const bool is_judged = options_.percolator_folds && found_.learned.splits == 1;
     if (!learns() || is_judged || options_.training.rounds == 0) return;
+    const double fdr = options_.training.test_fdr;
     const std::optional better = rescore::find_better_direction(
-        table_, spectra, found_.psms, command_.compete, method_for_matches(), options_.training.test_fdr, threads_);
+        table_, spectra, found_.psms, command_.compete, method_for_matches(), fdr, threads_);
     if (!better) return;
     const std::string name = rescore::describe_direction(table_, better->direction);
     const std::string fault = fmt::format("accepts {} PSMs at q <= {} against the {} of {}",
-                                          found_.psms.targets_up_to(better->fdr), better->fdr, better->accepted, name);
+                                          found_.psms.targets_up_to(fdr), fdr, better->accepted, name);
     if (!options_.discards(fault, name, *this)) return;
     rescore::fall_back(found_.learned, better->direction, table_, options_, threads_, *this);
     rank_psms(spectra);

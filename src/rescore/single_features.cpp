@@ -37,9 +37,7 @@ std::optional<BetterDirection> find_better_direction(const PsmTable& table, cons
                                                      const Ranking& model, bool compete,
                                                      const ErrorMethod& method, double fdr, int threads) {
   constexpr double kLeastShare = 0.97;
-  constexpr double kLooserFdr = 0.05;  // what is reported when too few PSMs pass for anything stricter
-  const std::size_t own = model.targets_up_to(fdr);
-  BetterDirection best{{}, fdr, static_cast<std::size_t>(static_cast<double>(own) / kLeastShare)};
+  BetterDirection best{{}, static_cast<std::size_t>(static_cast<double>(model.targets_up_to(fdr)) / kLeastShare)};
 
   // A bound in linear time spares most directions the sorting. Mix-max counts a decoy as no less than pi0.
   const FdrRule generous{method.mix_max ? 2 * fdr / model.pi0 : fdr, 1, true};
@@ -56,11 +54,9 @@ std::optional<BetterDirection> find_better_direction(const PsmTable& table, cons
     Observer unheard;
     estimate_q_values(ranking, method, unheard);
     const std::size_t accepted = ranking.targets_up_to(fdr);
-    if (accepted > best.accepted) best = {direction, fdr, accepted};
+    if (accepted > best.accepted) best = {direction, accepted};
   });
-  if (!best.direction.empty()) return best;
-  if (own > 0 || fdr >= kLooserFdr) return std::nullopt;
-  return find_better_direction(table, spectra, model, compete, method, kLooserFdr, threads);
+  return best.direction.empty() ? std::nullopt : std::optional(best);
 }
 
 }  // namespace lgpu::rescore

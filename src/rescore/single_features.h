@@ -11,8 +11,7 @@ namespace lgpu::rescore {
 
 struct BetterDirection {
   Weights direction;  // a feature with its sign, or the table's default direction
-  double fdr = 0;
-  std::size_t accepted = 0;  // at that rate
+  std::size_t accepted = 0;
 };
 
 // The direction that accepts the most PSMs at `fdr`, counted as those of `model` were, if the model is more than
