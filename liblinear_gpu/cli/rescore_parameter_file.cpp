@@ -50,10 +50,10 @@ void read_parameter_file(const std::string& path, FunctionRef<void(std::span<cha
   LineReader reader(decompressed(file), file.path());
   while (const std::optional<std::string_view> next = reader.next()) {
     const std::string_view line = trimmed(*next);
-    if (line.empty() || line.starts_with('#')) continue;
     try {
       if (line.find_first_of(std::string_view("\r\0", 2)) != std::string_view::npos)
         throw Error("expected plain text, in lines that end in LF or CRLF");
+      if (line.empty() || line.starts_with('#')) continue;
       std::vector<std::string> words = split_words(as_command_line(line));
       std::vector<char*> pointers;
       pointers.reserve(words.size());

@@ -13,7 +13,8 @@ struct Fold {
   LabelledRows held_out;
   Weights start;  // training begins there, unless initial weights are given
   Weights model;
-  ScoreScale start_scale, model_scale;  // by the training set's decoys, so no held-out label touches them
+  ScoreScale model_scale;  // by the training set's decoys, so no held-out label touches it
+  ScoreScale start_scale;  // likewise; only for Percolator's folds
 };
 
 // `on_split` hears the folds of one split after another.

@@ -68,6 +68,7 @@ class Method:
     unit_range: bool = False
     start: int | None = None  # A feature, from 1, with its sign.
     best_positive: bool = False
+    sized_cost: bool = False  # As by default, and not with Percolator's folds.
 
     def count(self, scores: np.ndarray, target: np.ndarray, fdr: float) -> int:
         return np.sum(target & (q_values(scores, target, 0) < fdr))
@@ -88,6 +89,9 @@ class Method:
                     score == (x @ w)[positive & (scans == scan)].max(initial=-np.inf)
                     for score, scan in zip(x @ w, scans, strict=True)
                 ]
+            if self.sized_cost:
+                cost = min(1, positive.sum() / (100 * (x.shape[1] - 1)))
+                costs = [(cost, cost * balance * ratio) for ratio in (1, 3, 10)]
             used = positive | ~target
             y = np.where(target[used], 1, -1)
             models = [fit_svm(x[used], y, np.where(y > 0, *pair)) for pair in costs]

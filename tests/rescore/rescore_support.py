@@ -18,6 +18,7 @@ from bench.rescore_pin import write_pin
 PROGRAM = BUILD / "bin/rescore"
 SANITIZED = "LIBLINEAR_GPU_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 FIRST_FEATURE = 5  # Of a simulated file.
+AS_PERCOLATOR = "--percolator-folds"
 
 many_runs = pytest.mark.skipif(SANITIZED, reason="takes too long under the sanitizers")
 
@@ -75,6 +76,19 @@ def numbers(table: Table, name: str) -> np.ndarray:
     return np.array(column(table, name), float)
 
 
+def labels(pin: Table) -> np.ndarray:
+    return numbers(pin, "Label") > 0
+
+
+def features(pin: Table) -> np.ndarray:
+    return np.array([row[FIRST_FEATURE:-2] for row in pin[1:]], float)
+
+
+def static_on(feature: str, sign: int = 1) -> tuple[object, ...]:
+    """The words that make this feature the score."""
+    return "--static", "-W", f"{feature}\tm0\n{sign}\t0\n{sign}\t0\n".encode()
+
+
 def call(folder: Path, *words: object, program: Path = PROGRAM, **options) -> subprocess.CompletedProcess:
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
     return subprocess.run([program, *map(str, words)], cwd=folder, timeout=300, **options)
@@ -104,6 +118,11 @@ class Results:
 
     def weights(self, raw: bool = False) -> np.ndarray:
         return np.array(self["w"][5 if raw else 4 :: 3], float)
+
+
+def in_file_order(results: Results, pin: Table, name: str = "score") -> np.ndarray:
+    by_id = results.by_id(name)
+    return np.array([by_id[row[0]] for row in pin[1:]])
 
 
 def with_inputs(folder: Path, words: tuple[object, ...]) -> list[object]:

@@ -1,11 +1,13 @@
 """Evidence that the q-values and PEPs mean what they say."""
 
+import lzma
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from rescore_support import (
+    AS_PERCOLATOR,
     column,
     many_runs,
     numbers,
@@ -15,7 +17,9 @@ from rescore_support import (
     simulated,
 )
 
+from bench.rescore_error_rates import Runner, flip_check, measure_cell
 from bench.rescore_pin import correct_matches
+from bench.rescore_searches import Search
 
 pytestmark = many_runs
 
@@ -24,7 +28,7 @@ def wrong_targets(results, rows, seed=1):
     return ~correct_matches(rows, seed)[[int(i.rpartition("_")[2]) for i in column(results["m"], "PSMId")]]
 
 
-@pytest.mark.parametrize("words", ["", "--ensemble 3"])
+@pytest.mark.parametrize("words", ["--ensemble 1", "--ensemble 3 -N 20000"])
 def test_q_values_and_peps_are_calibrated_on_known_truth(words):
     rows = 60_000
     results = rescore(simulated(rows), *words.split(), threads=2)
@@ -41,9 +45,33 @@ def test_q_values_and_peps_are_calibrated_on_known_truth(words):
     assert np.all(np.diff(pep)[(np.diff(scores) < -1e-4) & (q[1:] <= 0.05)] > 0)
 
 
+@pytest.mark.parametrize(
+    ("search", "options", "runs"),
+    [
+        (Search(500, 5, 0.5, spectra=5), "", 200),
+        (Search(1000, 40, 0.5), "-N 300000", 12),
+        (Search(4000, 60, 0.3, spectra=5), "--ensemble 2", 12),
+        (Search(6000, 40, 0.6, spectra=3, ranks=3), "--ensemble 1 -N 5000", 12),
+    ],
+    ids=["repeated matches", "-N", "repeated peptides", "ranks"],
+)
+def test_the_true_fdr_holds_where_it_does_not_with_percolators_folds(search, options, runs):
+    cell = measure_cell(Runner(), search, options, runs)
+    assert cell.holds() and cell.counts[:, 0].mean() > 100, cell
+    control = measure_cell(Runner(), search, f"{options} {AS_PERCOLATOR} -O", runs)
+    assert not control.holds(), control
+
+
+def test_decoys_that_are_labelled_as_targets_gain_nothing():
+    pin = lzma.decompress(public_pin("msaid_10k").read_bytes())
+    for option, is_fair in [("--ensemble=1", True), (AS_PERCOLATOR, False)]:
+        share, error = flip_check(Runner([*Runner.command, option]), pin, runs=25)
+        assert (abs(share - 0.5) <= 3 * error) == is_fair
+
+
 def test_pi0_and_peps_of_separate_searches_are_calibrated():
     rows = 20_000
-    results = rescore(separate_searches(rows), "-i", 3)
+    results = rescore(separate_searches(rows), "-i", 3, "--ensemble", 2)
     pep = numbers(results["m"], "posterior_error_prob")
     assert results.summary["psms"]["pi0"] == pytest.approx(wrong_targets(results, rows).mean(), abs=0.03)
     expected = pep[pep < 0.5].sum()
@@ -52,7 +80,7 @@ def test_pi0_and_peps_of_separate_searches_are_calibrated():
     )
 
 
-@pytest.mark.parametrize("words", ["-Y", "-Y --ensemble 5", "-y"])
+@pytest.mark.parametrize("words", ["-Y", "-Y --ensemble 1 -N 1000", "-y"])
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_shuffled_labels_give_no_discoveries(words, seed):
     pin = separate_searches(3000)
@@ -82,12 +110,12 @@ def entrapment_estimate(results):
 
 
 @pytest.mark.parametrize("name", ["sequest_yeast", "msaid_10k"])
-def test_an_ensemble_halves_the_spread_over_seeds_and_keeps_the_fdr(name):
+def test_the_default_halves_percolators_spread_over_seeds_and_keeps_the_fdr(name):
     pin = public_pin(name)
     with ThreadPoolExecutor() as pool:
         runs = [
-            list(pool.map(lambda seed, n=n: rescore(pin, "-Y", "-S", seed, "--ensemble", n), range(1, 11)))
-            for n in (1, 10)
+            list(pool.map(lambda seed, words=words: rescore(pin, "-Y", "-S", seed, *words), range(1, 11)))
+            for words in ([AS_PERCOLATOR], [])
         ]
     single, ensemble = ([results.accepted() for results in each] for each in runs)
     assert statistics.stdev(ensemble) <= statistics.stdev(single) / 2

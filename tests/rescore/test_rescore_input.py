@@ -18,7 +18,7 @@ from rescore_support import (
     to_text,
 )
 
-QUICK = "-i", 1, "-p", 1, "-n", 2
+QUICK = "-i", 1, "-p", 1, "-n", 2, "--ensemble", 1
 
 
 @functools.cache
@@ -128,7 +128,8 @@ def test_a_missing_scan_column_is_pointed_out():
 
 def test_a_numeric_peptide_is_a_peptide():
     results = rescore(changed(1, 25, "12345"), *QUICK)
-    assert results.by_id("score") == plain().by_id("score")
+    assert results.summary["features"] == plain().summary["features"]
+    assert "\t12345\t" in results.files["m"] + results.files["M"]
 
 
 def test_gaps_become_zero_or_are_imputed():
@@ -210,6 +211,17 @@ def test_crux_targets_and_decoys_compete_across_file_names():
     assert {(row[1], row[-1]) for row in results["M"][1:]} == {("run.decoy.txt", "12.50")}
     apart = [[row for row in pin if row[1] != label] for label in ("-1", "1")]
     assert rescore(*apart, "-Y", *QUICK).files == expected.files
+
+
+@pytest.mark.parametrize("strays", [1, 60])
+def test_rows_of_the_other_label_do_not_stop_two_files_from_competing(strays):
+    header, *rows = separate_searches()
+    targets, decoys = ([row for row in rows if row[1] == label] for label in ("1", "-1"))
+    for target, decoy in zip(targets[:strays], decoys[-strays:], strict=True):
+        target[1], decoy[1] = "-1", "1"
+    apart = rescore([header, *targets], [header, *decoys], "-Y", *QUICK)
+    assert apart.warned("count as one run")
+    assert apart.files == rescore([header, *targets, *decoys], "-Y", *QUICK).files
 
 
 def test_msfraggers_dialect():

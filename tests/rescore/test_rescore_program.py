@@ -82,8 +82,7 @@ def test_pipelines_command_lines(folder, percolator, lines):
     for line in lines:
         done = call(folder, *line.split(), program=percolator)
         assert (done.returncode, done.stdout) == (0, ""), done.stderr
-        warnings = [each for each in done.stderr.splitlines() if "WARNING" in each]
-        assert all("with -N" in each for each in warnings)  # The file is too small for a subset.
+        assert "WARNING" not in done.stderr
         for name in {"psms", "peptides", "proteins"}.intersection(line.replace("=", " ").split()):
             targets, decoys = (parse((folder / file).read_text()) for file in (name, f"decoy_{name}"))
             assert targets[0] == decoys[0] == (PROTEIN_HEADER if name == "proteins" else MATCH_HEADER)
@@ -111,6 +110,15 @@ def test_standard_output_has_the_peptides_or_with_only_psms_the_psms(folder):
         ("-X out.xml", "XML and pepXML output are not supported"),
         ("--pepxml-output=out.xml", "XML and pepXML output are not supported"),
         ("-k in.xml", "XML input is not supported"),
+        ("-Z", "option -Z: XML and pepXML output are not supported"),
+        ("--reset-algorithm", "option --reset-algorithm: RESET is not supported"),
+        ("--composition-match", "option --composition-match: RESET is not supported"),
+        ("-A", "option -A: Fido"),
+        ("--fido-gridsearch-mse-threshold 0.1", "option --fido-gridsearch-mse-threshold: Fido"),
+        ("-D 15", "option -D: the retention time features"),
+        ("-Y=1", "option -Y takes no value"),
+        ("-i=", "option -i needs an integer"),
+        ("--parameter-file absent", "can't open parameter file absent"),
         ("--nonsense", "unknown option '--nonsense'"),
         ("-F", "option -F needs a value"),
         ("-t 5", "option -t needs a rate"),
@@ -127,6 +135,51 @@ def test_standard_output_has_the_peptides_or_with_only_psms_the_psms(folder):
 )
 def test_refusals(words, message):
     assert message in refusal(simulated(300), *words.split())
+
+
+def test_percolators_other_spellings():
+    expected = rescore(simulated(300), "--output-retention-time", "-i", 0)
+    assert rescore(simulated(300), "-RT", "-i=0", "--rank-pep").files == expected.files
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--maxiter 1\n--seed=7\n-RT\n-V 'delta Cn'\n",
+        '-i 1 -S 7 -RT -V "delta Cn"',
+        'maxiter=1\nseed = 7\noutput-retention-time\ndefault-direction = "delta Cn"\n',
+        '\ufeff# mine\r\n\r\n  maxiter\t1 # few\r\nS\t=\t7\t\r\nRT\r\n-V="delta Cn"\r\n',
+    ],
+)
+def test_a_parameter_file_gives_options_that_the_command_line_overrides(text):
+    pin = simulated(600)
+    pin[0][pin[0].index("deltCn")] = "delta Cn"
+    words = pin, "--ensemble", 1, "-O"
+    spelled_out = "-i", 1, "-RT", "-V", "delta Cn"
+    from_file = "--parameter-file", text.encode()
+    assert rescore(*words, *from_file).files == rescore(*words, *spelled_out, "-S", 7).files
+    assert rescore(*words, "-S", 2, *from_file).files == rescore(*words, *spelled_out, "-S", 2).files
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (b"MaxIter 1", "unknown option '--MaxIter'"),
+        (b"maxiter", "option --maxiter needs a value"),
+        (b"only-psms = false", "option --only-psms takes no value"),
+        (b"weights = my weights", "'weights' is no option. A value with spaces needs quotes"),
+        (b"weights = 'my weights", "a quote is not closed"),
+        (b"xmloutput = x", "option --xmloutput: XML"),
+        (b"parameter-file 1.pin", "there can be only one"),
+        (b"# a note\r-U\r-Y", "expected plain text"),
+    ],
+)
+def test_a_bad_parameter_is_refused_with_its_place(line, message):
+    assert f"1.pin:2: {message}" in refusal(simulated(300), "--parameter-file", b"-Y\n" + line)
+
+
+def test_no_output_replaces_the_parameter_file():
+    assert "would overwrite" in refusal(simulated(300), "--parameter-file", b"-r 1.pin")
 
 
 def test_only_new_weights_may_replace_those_that_are_read(folder):
