@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -58,19 +57,18 @@ double estimate_pi0(const Ranking& ranking, double all_targets, Observer& observ
   return std::min(best.second, 1.0);
 }
 
-// A list ends just above a decoy, so the decoys in it are too few, by one if items are independent. But the
-// matches of one wrong peptide come together, all as targets or all as decoys, so it takes one peptide's worth.
-// Only the very best decoys show how many that is near a threshold: further down, more of each have come in.
+// A list ends just above a decoy, so it has too few of them: by one, if items are independent. But the matches
+// of a wrong peptide come together, all as targets or all as decoys. So this is how many items the peptide of a
+// wrong one has, on average. Only the best decoys show that: further down, more of each peptide have come in.
 double items_per_wrong_peptide(const Ranking& ranking, std::span<const std::uint32_t> sequences) {
-  constexpr std::size_t kBestDecoys = 6;
-  std::set<std::uint32_t> peptides;
-  std::size_t decoys = 0;
-  for (std::size_t i = 0; i < ranking.size() && decoys < kBestDecoys; ++i) {
-    if (ranking.is_target[i] != 0) continue;
-    peptides.insert(sequences[ranking.items[i]]);
-    ++decoys;
+  constexpr std::size_t kBestDecoys = 12;  // in simulations, fewer let errors through and more lose hits
+  std::vector<std::uint32_t> best;
+  for (std::size_t i = 0; i < ranking.size() && best.size() < kBestDecoys; ++i) {
+    if (ranking.is_target[i] == 0) best.push_back(sequences[ranking.items[i]]);
   }
-  return decoys == 0 ? 1 : static_cast<double>(decoys) / static_cast<double>(peptides.size());
+  double items = 0;
+  for (const std::uint32_t sequence : best) items += std::count(best.begin(), best.end(), sequence);
+  return best.empty() ? 1 : items / static_cast<double>(best.size());
 }
 
 // Mix-max (Keich, Kertesz-Farkas and Noble, 2015). With pi0 = 1 it is (decoys + added decoys) / targets.

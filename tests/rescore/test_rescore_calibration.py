@@ -1,6 +1,5 @@
 """Evidence that the q-values and PEPs mean what they say."""
 
-import lzma
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +18,7 @@ from rescore_support import (
 
 from bench.rescore_error_rates import Runner, flip_check, measure_cell
 from bench.rescore_pin import correct_matches
-from bench.rescore_searches import Search
+from bench.rescore_searches import Search, simulate
 
 pytestmark = many_runs
 
@@ -48,7 +47,7 @@ def test_q_values_and_peps_are_calibrated_on_known_truth(words):
 @pytest.mark.parametrize(
     ("search", "options", "runs"),
     [
-        (Search(500, 5, 0.5, spectra=5), "", 200),
+        (Search(1000, 5, 0.5, spectra=5), "--ensemble 2", 300),
         (Search(1000, 40, 0.5), "-N 300000", 12),
         (Search(4000, 60, 0.3, spectra=5), "--ensemble 2", 12),
         (Search(6000, 40, 0.6, spectra=3, ranks=3), "--ensemble 1 -N 5000", 12),
@@ -63,10 +62,11 @@ def test_the_true_fdr_holds_where_it_does_not_with_percolators_folds(search, opt
 
 
 def test_decoys_that_are_labelled_as_targets_gain_nothing():
-    pin = lzma.decompress(public_pin("msaid_10k").read_bytes())
-    for option, is_fair in [("--ensemble=1", True), (AS_PERCOLATOR, False)]:
-        share, error = flip_check(Runner([*Runner.command, option]), pin, runs=25)
-        assert (abs(share - 0.5) <= 3 * error) == is_fair
+    # Few peptides with many spectra and features each: a model that has seen one knows it again.
+    pin = simulate(Search(1000, 40, 0.3, spectra=5), 1)
+    for option, is_fair in [("--ensemble=2", True), (AS_PERCOLATOR, False)]:
+        share, error = flip_check(Runner([*Runner.command, "-O", option]), pin, runs=30)
+        assert (abs(share - 0.5) <= 3 * error) == is_fair, share
 
 
 def test_pi0_and_peps_of_separate_searches_are_calibrated():

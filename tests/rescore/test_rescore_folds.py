@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from plain_percolator import Method, q_values
+from plain_percolator import Method, q_values, scramble
 from rescore_support import (
     AS_PERCOLATOR,
     features,
@@ -62,8 +62,7 @@ def hears_of_a_label(pin, relatives, *words):
 def test_no_score_depends_on_a_label_of_the_same_spectrum_or_peptide(spectra, ranks, words, folds):
     pin = search(900, 5, 0.6, spectra, ranks)
     assert f"into {folds} folds" in rescore(pin, "-i", 0).log
-    # The one that is flipped must be among those that -N trains on, which hears_of_a_label() makes sure of.
-    flipped = next(row for row in pin[1:] if row[2] == "2")
+    flipped = min(pin[1:], key=lambda row: (scramble(int(row[2])) << 1) % 2**32)  # The first that -N takes.
     flipped[1], flipped[3] = "1", "6"
     for row, spelling in zip([flipped, *pin[100::50]], SPELLINGS, strict=False):
         row[-2] = spelling

@@ -118,9 +118,10 @@ def test_q_values_count_ties_together(feature):
 def test_q_values_add_as_many_decoys_as_a_wrong_peptide_has_matches():
     pin = simulated()
     decoys = sorted((row for row in pin if row[1] == "-1"), key=lambda row: -float(row[pin[0].index("Xcorr")]))
-    for row, peptide in zip(decoys, ["AAMK", "CCK", "AAM[16]K", "AAMK", "CCK", "AAMK", "DDK"], strict=False):
+    for row, peptide in zip(decoys, ["AAMK", "CCK", "AAM[16]K", "AAMK", "CCK", "AAMK"], strict=False):
         row[-2] = peptide
-    for words, added in [((), 3), ((AS_PERCOLATOR,), 1)]:
+    # Of the twelve best decoys, four have a peptide with four matches, two one with two, and six their own.
+    for words, added in [((), 26 / 12), ((AS_PERCOLATOR,), 1)]:
         results = rescore(pin, *static_on("Xcorr"), *words)
         expected = q_values(numbers(pin, "Xcorr"), labels(pin), added)
         assert in_file_order(results, pin, "q-value") == pytest.approx(expected, rel=1e-5)
