@@ -169,7 +169,9 @@ def check_files(runner: Runner, files: Iterable[Path]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev error-rates", description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="*", default=GRID_ROWS, help="the sizes of the simulated searches")
+    parser.add_argument(
+        "--rows", type=int, nargs="*", default=GRID_ROWS, help="the sizes of the simulated searches"
+    )
     parser.add_argument("--program", default=Runner.command[0], help="another build of rescore")
     parser.add_argument("--options", default="", help="for every run, as in --options=--percolator-folds")
     parser.add_argument("--jobs", type=int, default=Runner.jobs, help="runs at a time")

@@ -12,7 +12,9 @@ import numpy as np
 from bench.rescore_pin import AMINO_ACIDS, as_lines, as_text, mixed, words
 
 WRONG, ABSENT = "wrong", "absent"
-SIGNAL = np.array([3, 1.5, 1.2, 0.9, 0.9])  # What a right match adds to the first features. The rest are noise.
+SIGNAL = np.array(
+    [3, 1.5, 1.2, 0.9, 0.9]
+)  # What a right match adds to the first features. The rest are noise.
 SHARED_VARIANCE = 0.8  # Of a feature, among the matches of one peptide.
 
 

@@ -183,7 +183,8 @@ class Rescoring final : public Observer {
     estimate_errors(found_.psms, method_for_matches());
   }
 
-  // With Percolator's folds the model has been judged already, and with no rounds the start is what was asked for.
+  // With Percolator's folds the model has been judged already, and with no rounds the start is what was asked
+  // for.
   void keep_model_or_better_feature(const rescore::Spectra& spectra) {
     const bool is_judged = options_.percolator_folds && found_.learned.splits == 1;
     if (!learns() || is_judged || options_.training.rounds == 0) return;

@@ -80,7 +80,8 @@ struct Refusal {
 constexpr Refusal kRefusals[] = {
     {"-X --xmloutput -Z --decoy-xml-output -Q --pepxml-output ",
      "XML and pepXML output are not supported. -m, -M, -r and -B write the same results as tables"},
-    {"-k --xml-in -e --stdinput-xml --stdinput ", "XML input is not supported. Give a tab-separated .pin file"},
+    {"-k --xml-in -e --stdinput-xml --stdinput ",
+     "XML input is not supported. Give a tab-separated .pin file"},
     {"--reset-algorithm --composition-match ",
      "RESET is not supported. The default method keeps each peptide out of the training of its own model"},
     {"-A --fido-protein -a --fido-alpha -b --fido-beta -G --fido-gamma -q --fido-empirical-protein-q "
@@ -88,7 +89,8 @@ constexpr Refusal kRefusals[] = {
      "-E --fido-protein-truncation-threshold -H --fido-gridsearch-mse-threshold ",
      "Fido, of older Percolators, is not supported. -f infers proteins by the picked-protein method"},
     {"-D --doc --klammer ",
-     "the retention time features of older Percolators are not supported. Add such features to the .pin file"}};
+     "the retention time features of older Percolators are not supported. Add such features to the .pin "
+     "file"}};
 
 // Its take_ functions say whether they know the option.
 class CommandParser {
@@ -220,7 +222,7 @@ class CommandParser {
                                {"--quick-validation", "-x", learning.training.quick},
                                {"--train-best-positive", {}, learning.training.one_positive_a_scan},
                                {"--percolator-folds", {}, learning.percolator_folds},
-{"--unitnorm", "-u", unit_range_},
+                               {"--unitnorm", "-u", unit_range_},
                                {"--static", {}, command_.is_static},
                                {"--override", "-O", learning.keeps_any_model},
                                {"--test-each-iteration", "-R", learning.tests_each_round},
@@ -231,7 +233,7 @@ class CommandParser {
                                {"--ip-pep", {}, ignored},
                                {"--irls-pep", {}, ignored},
                                {"--pava-pep", {}, ignored},
-{"--rank-pep", {}, ignored}};
+                               {"--rank-pep", {}, ignored}};
     for (const Switch& each : switches) {
       if (is(each.name, each.alias)) return each.value = true;
     }
@@ -398,8 +400,9 @@ std::optional<RescoreCommand> parse_rescore_command(std::span<char* const> words
     parser.read(words, CommandParser::Source::kCommandLine);
     if (const std::string path = parser.parameter_file(); !path.empty()) {
       parser = {};
-      read_parameter_file(
-          path, [&](std::span<char* const> line) { parser.read(line, CommandParser::Source::kParameterFile); });
+      read_parameter_file(path, [&](std::span<char* const> line) {
+        parser.read(line, CommandParser::Source::kParameterFile);
+      });
       parser.read(words, CommandParser::Source::kCommandLine);
     }
     return std::move(parser).finish();

@@ -37,7 +37,7 @@ std::string summary_json(const RescoreCommand& command, const Findings& findings
                {"method", describe_method(command, findings)},
                {"seed", command.learning.seed},
                {"percolator_folds", command.learning.percolator_folds},
-{"splits", findings.learned.splits},
+               {"splits", findings.learned.splits},
                {"model_discarded", findings.learned.is_discarded}};
   for (const Findings::Level& level : findings.levels()) {
     const rescore::Ranking& ranking = level.ranking;

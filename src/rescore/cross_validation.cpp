@@ -54,7 +54,8 @@ class CrossValidator {
       return both(dealer_.are_apart(folds[row], own), sampled_[row] != 0);
     });
     run_rounds(fold, training, number, machine, observer);
-    if (options_.percolator_folds) fold.start_scale = ScoredRows(training, table_.matrix, fold.start, machine.threads).decoy_scale();
+    if (options_.percolator_folds)
+      fold.start_scale = ScoredRows(training, table_.matrix, fold.start, machine.threads).decoy_scale();
     fold.model_scale = ScoredRows(training, table_.matrix, fold.model, machine.threads).decoy_scale();
     return fold;
   }

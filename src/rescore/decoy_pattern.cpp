@@ -8,7 +8,8 @@ namespace lgpu::rescore {
 DecoyPattern find_decoy_pattern(const std::string& given, std::span<const std::string_view> decoys,
                                 std::span<const std::string_view> targets) {
   const auto count = [](const DecoyPattern& pattern, std::span<const std::string_view> names) -> std::size_t {
-    return std::count_if(names.begin(), names.end(), [&](std::string_view name) { return pattern.marks(name); });
+    return std::count_if(names.begin(), names.end(),
+                         [&](std::string_view name) { return pattern.marks(name); });
   };
   if (!given.empty()) return {given, count({given, true}, decoys) > count({given, false}, decoys)};
   for (const bool is_suffix : {false, true}) {

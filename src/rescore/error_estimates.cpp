@@ -57,11 +57,12 @@ double estimate_pi0(const Ranking& ranking, double all_targets, Observer& observ
   return std::min(best.second, 1.0);
 }
 
-// A list ends just above a decoy, so it has too few of them: by one, if items are independent. But the matches
-// of a wrong peptide come together, all as targets or all as decoys. So this is how many items the peptide of a
-// wrong one has, on average. Only the best decoys show that: further down, more of each peptide have come in.
+// A list ends just above a decoy, so it has too few of them: by one, if items are independent. But the
+// matches of a wrong peptide come together, all as targets or all as decoys. So this is how many items the
+// peptide of a wrong one has, on average. Only the best decoys show that: further down, more of each peptide
+// have come in.
 double items_per_wrong_peptide(const Ranking& ranking, std::span<const std::uint32_t> sequences) {
-  constexpr std::size_t kBestDecoys = 12;  // in simulations, fewer let errors through and more lose hits
+  constexpr std::size_t kBestDecoys = 14;  // in simulations, fewer let errors through and more lose hits
   std::vector<std::uint32_t> best;
   for (std::size_t i = 0; i < ranking.size() && best.size() < kBestDecoys; ++i) {
     if (ranking.is_target[i] == 0) best.push_back(sequences[ranking.items[i]]);
@@ -84,7 +85,8 @@ void set_q_values(Ranking& ranking, double all_targets) {
     }
     targets += tied_targets;
     decoys += tied_decoys;
-    const double fdr = std::min(1.0, (pi0 * (decoys + ranking.added_decoys) + outscored) / std::max(targets, 1.0));
+    const double fdr =
+        std::min(1.0, (pi0 * (decoys + ranking.added_decoys) + outscored) / std::max(targets, 1.0));
     std::fill_n(&ranking.q_values[ties.first], ties.size(), fdr);
   });
   for (std::size_t i = ranking.size(); i-- > 1;) {

@@ -10,7 +10,8 @@ namespace {
 constexpr std::size_t kMostModels = 9;  // scored in one pass
 constexpr float kMarginSlack = 0.25F;   // rows this far outside the margin may well come in
 
-// A search on the training set favours the highest cost, which fits noise unless each feature has many positives.
+// A search on the training set favours the highest cost, which fits noise unless each feature has many
+// positives.
 double cost_for(std::size_t positives, std::size_t features) {
   constexpr double kAmplePositives = 100;  // for each feature
   return std::min(1.0, static_cast<double>(positives) / (kAmplePositives * static_cast<double>(features)));
@@ -19,8 +20,8 @@ double cost_for(std::size_t positives, std::size_t features) {
 }  // namespace
 
 FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-                         const RoundOptions& options, double targets_per_decoy, bool relaxes, const Machine& machine,
-                         Observer& observer)
+                         const RoundOptions& options, double targets_per_decoy, bool relaxes,
+                         const Machine& machine, Observer& observer)
     : table_(table),
       spectra_(spectra),
       rows_(rows),
@@ -31,7 +32,8 @@ FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const La
       columns_(table.matrix.features + 1),
       scores_(kMostModels * rows.size()),
       least_margins_(rows.size()) {
-  std::vector<double> costs{10, 1, 0.1}, ratios{targets_per_decoy, 3 * targets_per_decoy, 10 * targets_per_decoy};
+  std::vector<double> costs{10, 1, 0.1},
+      ratios{targets_per_decoy, 3 * targets_per_decoy, 10 * targets_per_decoy};
   if (options.sizes_cost) costs = {1};
   if (options.quick) costs = ratios = {1};
   if (options.positive_cost > 0) costs = {options.positive_cost};

@@ -37,7 +37,8 @@ class FoldTrainer {
 
   // If it `relaxes`, it raises the threshold wherever fewer than kLeastPositives would pass.
   FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-              const RoundOptions& options, double targets_per_decoy, bool relaxes, const Machine& machine, Observer& observer);
+              const RoundOptions& options, double targets_per_decoy, bool relaxes, const Machine& machine,
+              Observer& observer);
 
   // The single feature, with a sign, that accepts the most targets.
   Weights best_feature();
@@ -71,7 +72,7 @@ class FoldTrainer {
   std::size_t columns_;
 
   std::vector<Problem> grid_;
-  double cost_factor_ = 1;  // this round's, for all of the grid
+  double cost_factor_ = 1;      // this round's, for all of the grid
   std::size_t width_ = 0;       // consecutive problems of the grid that share their positive cost
   std::vector<double> models_;  // the last solution of each
   bool has_models_ = false;

@@ -11,9 +11,9 @@ namespace lgpu::rescore {
 // Deals rows into folds, so that a fold shares no scan and no peptide with the rows that its model trains on.
 // It never looks at a label.
 //
-// Rows that are linked by scans and peptides form a group, and groups go whole into kFolds folds. With several
-// ranks, one group can hold most rows. Then the folds are crossed: scans and peptides are dealt separately,
-// and there is a fold for each pair of a scan's part and a peptide's part.
+// Rows that are linked by scans and peptides form a group, and groups go whole into kFolds folds. With
+// several ranks, one group can hold most rows. Then the folds are crossed: scans and peptides are dealt
+// separately, and there is a fold for each pair of a scan's part and a peptide's part.
 class FoldDealer {
  public:
   // Without sequences, the folds are Percolator's, which keep only scans apart.

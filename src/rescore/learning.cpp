@@ -76,14 +76,15 @@ Learned learn(const PsmTable& table, const Spectra& spectra, const Sequences& se
 
   Learned learned{Buffer<float>(table.size()), {}, splits};
   const bool as_percolator = options.percolator_folds && splits == 1;
-  cross_validate(table, spectra, dealer, splits, options, machine, observer, [&](std::span<const Fold> folds) {
-    if (as_percolator) {
-      learned = merge_as_percolator(table, folds, options, threads, observer);
-      return;
-    }
-    for (const Fold& fold : folds)
-      learned.add_fold({fold.held_out, table.matrix, fold.model, threads}, fold.model, fold.model_scale);
-  });
+  cross_validate(
+      table, spectra, dealer, splits, options, machine, observer, [&](std::span<const Fold> folds) {
+        if (as_percolator) {
+          learned = merge_as_percolator(table, folds, options, threads, observer);
+          return;
+        }
+        for (const Fold& fold : folds)
+          learned.add_fold({fold.held_out, table.matrix, fold.model, threads}, fold.model, fold.model_scale);
+      });
   if (as_percolator) return learned;
 
   if (options.splits == 0) {  // readers of a weights file expect Percolator's three models

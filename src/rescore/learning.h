@@ -14,11 +14,11 @@ struct LearningOptions {
   RoundOptions training;
   std::uint32_t seed = 1;
   bool percolator_folds = false;  // dealt, judged and merged as Percolator does
-  std::size_t splits = 0;         // into folds, whose scores are averaged; 0 for as many as the size calls for
-  std::size_t most_rows = 0;      // to train on; 0 for all
-  Weights initial_weights;        // if not empty, training starts here
-  Weights named_direction;        // if not empty, the start otherwise; no model may turn against it
-  bool keeps_any_model = false;   // even one that does worse than a single feature or the start
+  std::size_t splits = 0;        // into folds, whose scores are averaged; 0 for as many as the size calls for
+  std::size_t most_rows = 0;     // to train on; 0 for all
+  Weights initial_weights;       // if not empty, training starts here
+  Weights named_direction;       // if not empty, the start otherwise; no model may turn against it
+  bool keeps_any_model = false;  // even one that does worse than a single feature or the start
   bool tests_each_round = false;
 
   bool turns_against_direction(const Weights& model) const;

@@ -99,8 +99,8 @@ class PercolatorMerger {
 
 }  // namespace
 
-Learned merge_as_percolator(const PsmTable& table, std::span<const Fold> folds, const LearningOptions& options,
-                            int threads, Observer& observer) {
+Learned merge_as_percolator(const PsmTable& table, std::span<const Fold> folds,
+                            const LearningOptions& options, int threads, Observer& observer) {
   return PercolatorMerger(table, folds, options, threads, observer).run();
 }
 

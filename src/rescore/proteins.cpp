@@ -60,7 +60,9 @@ class Grouping {
   }
 
   std::string name_of(const GroupKey& key) const {
-    const auto own = [&](std::string_view name) { return key.second ? pattern_.marked(name) : std::string(name); };
+    const auto own = [&](std::string_view name) {
+      return key.second ? pattern_.marked(name) : std::string(name);
+    };
     std::string name = own(key.first);
     if (const auto found = listed_.find(key.first); found != listed_.end()) {
       for (const std::string_view member : found->second) name += ',' + own(member);
@@ -68,14 +70,17 @@ class Grouping {
     return name;
   }
 
-  bool is_decoy_of_known_target(const GroupKey& key) const { return key.second && leaders_.contains(key.first); }
+  bool is_decoy_of_known_target(const GroupKey& key) const {
+    return key.second && leaders_.contains(key.first);
+  }
 
   // Of the names that groups_of() has met.
   void warn_of_names(const std::string& fasta, Observer& observer) const {
     if (!joined_.empty())
       observer.warn(quote(joined_) + " counts as one protein. If semicolons separate proteins, give -K ';'");
     if (!unknown_.empty())
-      observer.warn(fmt::format("proteins that {} lacks, such as {}, are merged with none", fasta, quote(unknown_)));
+      observer.warn(
+          fmt::format("proteins that {} lacks, such as {}, are merged with none", fasta, quote(unknown_)));
   }
 
  private:
@@ -151,11 +156,12 @@ Proteins pick_proteins(const PsmTable& table, const Ranking& psms, const Ranking
   if (options.counting_fdr > 0) count_psms(result, picked, grouping, table, psms, options.counting_fdr);
 
   if (!has_pairs && peptides.targets() < peptides.size()) {
-    observer.warn(
-        (pattern.text.empty()
-             ? "no prefix or suffix marks the decoys' proteins"
-             : fmt::format("the decoy pattern {} pairs no decoy protein with a target", quote(pattern.text))) +
-        ", so groups do not compete with their decoys. -P takes all that a decoy's name adds to its target's");
+    observer.warn((pattern.text.empty()
+                       ? "no prefix or suffix marks the decoys' proteins"
+                       : fmt::format("the decoy pattern {} pairs no decoy protein with a target",
+                                     quote(pattern.text))) +
+                  ", so groups do not compete with their decoys. -P takes all that a decoy's name adds to "
+                  "its target's");
   }
   grouping.warn_of_names(options.fasta, observer);
   return result;

@@ -26,8 +26,9 @@ Weights ScoreScale::operator()(Weights model) const {
 ScoredRows::ScoredRows(const LabelledRows& rows, const FeatureMatrix& matrix, const Weights& model,
                        int threads)
     : rows_(rows), scores_(rows.size()), threads_(threads) {
-  for_each_row(rows.size(), threads,
-               [&](std::size_t i) { scores_[i] = static_cast<float>(score_of(matrix, rows.rows[i], model)); });
+  for_each_row(rows.size(), threads, [&](std::size_t i) {
+    scores_[i] = static_cast<float>(score_of(matrix, rows.rows[i], model));
+  });
 }
 
 ScoredRows::ScoredRows(const LabelledRows& rows, const Buffer<float>& scores_by_row, int threads)

@@ -57,9 +57,10 @@ const Psm* placeholder(const PsmTable& table, const Sequences& sequences, int th
     lead += sequences[row] == sequences[candidate] ? 1 : -1;
   }
   if (lead == 0) return nullptr;
-  const std::size_t holders = select_rows(table.size(), threads, [&](std::size_t row) {
-                                return both(!table.psms[row].is_target, sequences[row] == sequences[candidate]);
-                              }).size();
+  const std::size_t holders =
+      select_rows(table.size(), threads, [&](std::size_t row) {
+        return both(!table.psms[row].is_target, sequences[row] == sequences[candidate]);
+      }).size();
   return holders >= kEnoughDecoys && 2 * holders > table.decoys() ? &table.psms[candidate] : nullptr;
 }
 

@@ -37,7 +37,8 @@ std::optional<BetterDirection> find_better_direction(const PsmTable& table, cons
                                                      const Ranking& model, bool compete,
                                                      const ErrorMethod& method, double fdr, int threads) {
   constexpr double kLeastShare = 0.97;
-  BetterDirection best{{}, static_cast<std::size_t>(static_cast<double>(model.targets_up_to(fdr)) / kLeastShare)};
+  BetterDirection best{{},
+                       static_cast<std::size_t>(static_cast<double>(model.targets_up_to(fdr)) / kLeastShare)};
 
   // A bound in linear time spares most directions the sorting. Mix-max counts a decoy as no less than pi0.
   const FdrRule generous{method.mix_max ? 2 * fdr / model.pi0 : fdr, 1, true};

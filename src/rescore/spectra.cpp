@@ -158,7 +158,8 @@ SearchKind Spectra::search_kind() const {
   return {false, share + ", but in varying numbers, as the ranks of one search do"};
 }
 
-std::vector<std::uint8_t> Spectra::percolator_folds(std::uint32_t seed, std::size_t split, Observer& observer) const {
+std::vector<std::uint8_t> Spectra::percolator_folds(std::uint32_t seed, std::size_t split,
+                                                    Observer& observer) const {
   constexpr std::uint64_t kMultiplier = 279470273, kModulus = 4294967291;  // Percolator's generator
   std::uint64_t state = split == 0 ? seed : scramble(scramble(seed) + split) % (kModulus - 1) + 1;
   const std::size_t rows = order_.size();

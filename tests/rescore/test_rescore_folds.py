@@ -66,7 +66,10 @@ def test_no_score_depends_on_a_label_of_the_same_spectrum_or_peptide(spectra, ra
     flipped[1], flipped[3] = "1", "6"
     for row, spelling in zip([flipped, *pin[100::50]], SPELLINGS, strict=False):
         row[-2] = spelling
-    relatives = [flipped, *(r for r in pin if r is not flipped and (r[2] == flipped[2] or r[-2] in SPELLINGS))]
+    relatives = [
+        flipped,
+        *(r for r in pin if r is not flipped and (r[2] == flipped[2] or r[-2] in SPELLINGS)),
+    ]
     assert not hears_of_a_label(pin, relatives, "--ensemble", 4, *words.split())
     assert hears_of_a_label(pin, relatives, "--ensemble", 4, AS_PERCOLATOR, *words.split())
 
@@ -90,7 +93,9 @@ def test_each_fold_has_the_plain_model_of_the_others_on_the_scale_of_their_decoy
 def test_numbers_tell_anonymised_peptides_apart_and_a_placeholder_is_pointed_out():
     def with_peptides(name):
         header, *rows = simulated()
-        return rescore([header, *([*r[:-2], name.format(i), r[-1]] for i, r in enumerate(rows))], "--ensemble", 2)
+        return rescore(
+            [header, *([*r[:-2], name.format(i), r[-1]] for i, r in enumerate(rows))], "--ensemble", 2
+        )
 
     for name in ("_.{}._", "K.PEP{}K.A", "PEP{}"):
         results = with_peptides(name)

@@ -10,13 +10,12 @@ from plain_percolator import Method, deal_folds, q_values
 from rescore_support import (
     AS_PERCOLATOR,
     BUILD,
-    features,
-    in_file_order,
-    labels,
-    static_on,
     FIRST_FEATURE,
     PROGRAM,
     column,
+    features,
+    in_file_order,
+    labels,
     many_runs,
     numbers,
     parse,
@@ -26,6 +25,7 @@ from rescore_support import (
     rescore,
     separate_searches,
     simulated,
+    static_on,
 )
 
 
@@ -76,7 +76,9 @@ def test_inner_cross_validation_picks_one_of_the_grids_models():
     pin = simulated()
     balance = labels(pin).sum() / (~labels(pin)).sum()
     nested = rescore(pin, AS_PERCOLATOR, "-i", 1, "-p", 1, "--nested-xval-bins", 3).weights()
-    grid = [rescore(pin, AS_PERCOLATOR, "-i", 1, "-p", 1, "-n", balance * ratio).weights() for ratio in (1, 3, 10)]
+    grid = [
+        rescore(pin, AS_PERCOLATOR, "-i", 1, "-p", 1, "-n", balance * ratio).weights() for ratio in (1, 3, 10)
+    ]
     assert all(any(np.allclose(nested[fold], each[fold]) for each in grid) for fold in range(3))
 
 
@@ -117,11 +119,13 @@ def test_q_values_count_ties_together(feature):
 
 def test_q_values_add_as_many_decoys_as_a_wrong_peptide_has_matches():
     pin = simulated()
-    decoys = sorted((row for row in pin if row[1] == "-1"), key=lambda row: -float(row[pin[0].index("Xcorr")]))
+    decoys = sorted(
+        (row for row in pin if row[1] == "-1"), key=lambda row: -float(row[pin[0].index("Xcorr")])
+    )
     for row, peptide in zip(decoys, ["AAMK", "CCK", "AAM[16]K", "AAMK", "CCK", "AAMK"], strict=False):
         row[-2] = peptide
-    # Of the twelve best decoys, four have a peptide with four matches, two one with two, and six their own.
-    for words, added in [((), 26 / 12), ((AS_PERCOLATOR,), 1)]:
+    # Of the fourteen best decoys, four have a peptide with four matches, two one with two, and eight their own.
+    for words, added in [((), 2), ((AS_PERCOLATOR,), 1)]:
         results = rescore(pin, *static_on("Xcorr"), *words)
         expected = q_values(numbers(pin, "Xcorr"), labels(pin), added)
         assert in_file_order(results, pin, "q-value") == pytest.approx(expected, rel=1e-5)
@@ -233,14 +237,18 @@ def test_the_threshold_stays_where_a_few_positives_are_enough():
     for row in [row for row in pin if row[1] == "-1"][:12]:
         row[xcorr] = str(tenth_best)
     assert np.sum(labels(pin) & (q_values(numbers(pin, "Xcorr"), labels(pin), 0) <= 0.01)) == 9
-    results = rescore([pin[0], ["DefaultDirection", *"----00001"], *pin[1:]], AS_PERCOLATOR, "-p", 10, "-n", 1)
+    results = rescore(
+        [pin[0], ["DefaultDirection", *"----00001"], *pin[1:]], AS_PERCOLATOR, "-p", 10, "-n", 1
+    )
     assert not results.summary["warnings"]
     expected = Method(costs=[(10, 1)], start=5).scores(pin)
     assert in_file_order(results, pin) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("rows", "decoys"), [(1, 1), (2, 1), (5, 2), (30, 3), (600, 1), (600, 4), (3, 300)])
-@pytest.mark.parametrize("words", ["", AS_PERCOLATOR, "-Y --ensemble 2", "-y -N 2 --nested-xval-bins 2 -f auto"])
+@pytest.mark.parametrize(
+    "words", ["", AS_PERCOLATOR, "-Y --ensemble 2", "-y -N 2 --nested-xval-bins 2 -f auto"]
+)
 def test_tiny_and_lopsided_input_gives_finite_results(rows, decoys, words):
     header, *matches = simulated()
     pin = [
@@ -286,7 +294,9 @@ def test_counts_on_small_files_are_percolators_where_it_keeps_its_model(name, ex
 
 def test_a_target_in_the_decoy_file_leaves_percolators_count():
     header, direction, *rows = parse(lzma.decompress(public_pin("sequest_yeast").read_bytes()).decode())
-    targets, decoys = ([header, direction, *(row for row in rows if row[1] == label)] for label in ("1", "-1"))
+    targets, decoys = (
+        [header, direction, *(row for row in rows if row[1] == label)] for label in ("1", "-1")
+    )
     decoys.append(targets.pop())
     assert rescore(targets, decoys, AS_PERCOLATOR, "-Y").accepted() == WITH_COMPETITION["sequest_yeast"][0][0]
 

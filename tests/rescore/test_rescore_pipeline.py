@@ -13,7 +13,9 @@ EXAMPLES = Path("/usr/share/doc/openms/examples")
 DATABASE = EXAMPLES / "TOPPAS/data/BSA_Identification/18Protein_SoCe_Tr_detergents_trace_target_decoy.fasta"
 ALBUMIN, BACTERIUM = "P02769|ALBU_BOVIN", "SORC5"
 
-pytestmark = pytest.mark.skipif("LIBLINEAR_GPU_TEST_PIPELINE" not in os.environ, reason="./dev pipeline runs it")
+pytestmark = pytest.mark.skipif(
+    "LIBLINEAR_GPU_TEST_PIPELINE" not in os.environ, reason="./dev pipeline runs it"
+)
 
 
 def run_tool(folder, line):
@@ -64,7 +66,9 @@ def test_psms_and_peptides_come_back_with_our_q_values(folder, options, letter, 
     assert sum(all(BACTERIUM in name for name in each) for each in targets) <= 0.1 * len(targets)
 
     direct = rescore(folder / "in.tsv", "-Y")
-    expected = {q for each in (letter, {"m": "M", "r": "B"}[letter]) for q in numbers(direct[each], "q-value")}
+    expected = {
+        q for each in (letter, {"m": "M", "r": "B"}[letter]) for q in numbers(direct[each], "q-value")
+    }
     assert {round(float(hit.get("score")), 7) for hit in hits} == {round(q, 7) for q in expected if q <= 0.05}
 
 
@@ -77,7 +81,9 @@ def test_albumin_is_the_best_protein(folder, options):
     }
     assert min(peps, key=peps.get) == ALBUMIN
     picked = column(parse((folder / "proteins.tab").read_text()), "ProteinId")
-    assert len(picked) > 100 and all(peps[name] == 1 for name in peps if name.removesuffix("_rev") in picked and name not in picked)
+    assert len(picked) > 100 and all(
+        peps[name] == 1 for name in peps if name.removesuffix("_rev") in picked and name not in picked
+    )
     (folder / "proteins.tab").unlink()  # OpenMS would not replace it.
 
 

@@ -106,9 +106,14 @@ def test_what_targets_start_with_too_is_no_decoy_prefix():
     ],
 )
 def test_a_pattern_that_pairs_nothing_is_pointed_out_and_all_groups_stay(marker, words, warning):
-    results = rescore(to_text(PIN).replace("rev_", marker).encode(), *BY_SCORE[1:], "-f", "auto", *words.split())
+    results = rescore(
+        to_text(PIN).replace("rev_", marker).encode(), *BY_SCORE[1:], "-f", "auto", *words.split()
+    )
     assert results.warned(warning)
-    assert [column(results[letter], "ProteinId") for letter in "lL"] == [["other", "uncut"], [marker + "other"]]
+    assert [column(results[letter], "ProteinId") for letter in "lL"] == [
+        ["other", "uncut"],
+        [marker + "other"],
+    ]
 
 
 def test_spectral_counts_are_those_of_the_accepted_psms():
