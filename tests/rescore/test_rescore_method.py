@@ -124,7 +124,7 @@ def test_q_values_add_as_many_decoys_as_a_wrong_peptide_has_matches():
     )
     for row, peptide in zip(decoys, ["AAMK", "CCK", "AAM[16]K", "AAMK", "CCK", "AAMK"], strict=False):
         row[-2] = peptide
-    # Of the fourteen best decoys, four have a peptide with four matches, two one with two, and eight their own.
+    # Of the best 14 decoys, four share one peptide, two share another, and eight have their own.
     for words, added in [((), 2), ((AS_PERCOLATOR,), 1)]:
         results = rescore(pin, *static_on("Xcorr"), *words)
         expected = q_values(numbers(pin, "Xcorr"), labels(pin), added)

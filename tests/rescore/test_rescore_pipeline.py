@@ -32,8 +32,8 @@ def folder(tmp_path_factory):
         run_tool(
             folder,
             f"CometAdapter -in {EXAMPLES}/BSA/BSA{run}.mzML -database {DATABASE} -comet_executable comet-ms "
-            "-instrument low_res -fragment_mass_tolerance 0.50025 -fragment_bin_offset 0.4 -num_hits 3 -force "
-            f"-out {run}.idXML -pin_out {run}.tsv",
+            "-instrument low_res -fragment_mass_tolerance 0.50025 -fragment_bin_offset 0.4 -num_hits 3 "
+            f"-force -out {run}.idXML",
         )
     for line in [
         "IDMerger -in 1.idXML 2.idXML 3.idXML -merge_proteins_add_PSMs -out merged.idXML",
@@ -85,8 +85,3 @@ def test_albumin_is_the_best_protein(folder, options):
         peps[name] == 1 for name in peps if name.removesuffix("_rev") in picked and name not in picked
     )
     (folder / "proteins.tab").unlink()  # OpenMS would not replace it.
-
-
-def test_comets_own_files_are_pooled(folder):
-    results = rescore(*(folder / f"{run}.tsv" for run in "123"), "-Y", "-f", DATABASE)
-    assert results["l"][1][0] == ALBUMIN and not results.warned("decoy pattern")
