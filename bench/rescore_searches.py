@@ -34,7 +34,7 @@ def draw_peptides(rng: np.random.Generator, search: Search) -> np.ndarray:
         rng.permutation(np.repeat(np.arange(scans), rng.geometric(1 / search.spectra, scans))[:scans])
         for _ in range(search.ranks)
     ]
-    return (np.column_stack(by_rank) + scans * np.arange(search.ranks)).ravel()
+    return np.ravel(np.column_stack(by_rank) + scans * np.arange(search.ranks))
 
 
 def simulate(search: Search, seed: int) -> bytes:

@@ -183,8 +183,7 @@ class Rescoring final : public Observer {
     estimate_errors(found_.psms, method_for_matches());
   }
 
-  // With Percolator's folds the model has been judged already, and with no rounds the start is what was asked
-  // for.
+  // Percolator's merging has judged the model already, and -i 0 asks for the start itself.
   void keep_model_or_better_feature(const rescore::Spectra& spectra) {
     const bool is_judged = options_.percolator_folds && found_.learned.splits == 1;
     if (!learns() || is_judged || options_.training.rounds == 0) return;

@@ -121,7 +121,7 @@ void cross_validate(const PsmTable& table, const Spectra& spectra, const FoldDea
   const CrossValidator validator(table, spectra, dealer, splits, options);
   // A small input has too little work in a fold to share, so the threads take a fold each.
   constexpr std::size_t kSmallInput = 8 * kPartRows;
-  const bool side_by_side = machine.threads > 1 && table.size() <= kSmallInput &&
+  const bool side_by_side = machine.threads > 1 && splits > 1 && table.size() <= kSmallInput &&
                             (machine.device == Device::kCpu || machine.device == Device::kAuto);
   const std::size_t folds = dealer.folds(), at_once = side_by_side ? machine.threads : 1;
   for (std::size_t first = 0; first < splits; first += at_once) {
