@@ -108,8 +108,20 @@ def grid(rows: int) -> list[tuple[Search, str]]:
     return list(itertools.product(searches, ["", f"-N {rows // 2}"]))
 
 
+def summarise(cells: Sequence[Cell]) -> list[str]:
+    """A level's mean is over the cells that accept enough at it. The others' empty lists would flatter it."""
+    counts = np.array([cell.counts.mean(0) for cell in cells])
+    fdrs = np.array([cell.fdrs.mean(0) for cell in cells])
+    telling = [fdr[count >= 1 / Q_VALUE] for count, fdr in zip(counts.T, fdrs.T, strict=True)]
+    return [
+        f"{sum(len(cell.counts) for cell in cells):,}",
+        f"{sum(cell.holds() for cell in cells)} of {len(cells)}",
+        *(f"{each.mean():.2%} ({len(each)})" if len(each) else "-" for each in telling),
+    ]
+
+
 def check_grid(runner: Runner, sizes: Sequence[int]) -> bool:
-    summary, failures = [], 0
+    summary, holds = [], True
     for rows in sizes:
         cells = []
         for search, options in grid(rows):
@@ -117,12 +129,10 @@ def check_grid(runner: Runner, sizes: Sequence[int]) -> bool:
             runs = int(np.clip(4e6 / ((rows + 2000) * search.features), 4, 60))
             cells.append(cell := settle_cell(runner, search, options, runs))
             print(cell, "" if cell.holds() else "TOO HIGH", flush=True)
-        failures += (failed := sum(not cell.holds() for cell in cells))
-        counts, wrong = (np.concatenate([getattr(c, name) for c in cells]) for name in ("counts", "wrong"))
-        pooled = [f"{w / n:.2%}" if n else "-" for w, n in zip(wrong.sum(0), counts.sum(0), strict=True)]
-        summary.append([f"{rows:,}", f"{len(counts):,}", f"{len(cells) - failed} of {len(cells)}", *pooled])
-    print(markdown_table(["Rows", "Runs", "Cells that hold", *(f"Wrong {name}" for name in LEVELS)], summary))
-    return failures == 0
+            holds &= cell.holds()
+        summary.append([f"{rows:,}", *summarise(cells)])
+    print(markdown_table(["Rows", "Runs", "Cells that hold", *LEVELS], summary))
+    return holds
 
 
 def flipped_share(runner: Runner, pin: bytes, seed: int) -> float:
