@@ -34,6 +34,32 @@ Ending run_methods(DualState& state) {
   return run_multipliers(state);
 }
 
+// A row's loss moves with its score by its dual variables, or by its whole cost if it may be at a kink.
+double steepest_slope(const DualState& state, std::size_t row) {
+  double slope = 0;
+  for (std::size_t c = 0; c < state.task.outputs; ++c)
+    slope += std::abs(state.duals[row * state.task.outputs + c]);
+  return slope > 0 && has_kink(state.task.loss) ? std::max(slope, state.task.examples[row].cost) : slope;
+}
+
+// Of the sum of slope * |value * weight| over all entries. It takes a pass, but on wide data it is far below
+// the bound from the norms of the rows and the weights.
+double bound_terms_by_column(const DualState& state, const Buffer<double>& weights) {
+  const RowMatrix& x = state.x;
+  Buffer<double> squares(x.width);
+  double steepest = 0, sum = 0;
+  for (std::size_t row = 0; row < x.rows; ++row) {
+    const double slope = steepest_slope(state, row);
+    if (slope > 0) x.add_squares(row, slope, squares.data(), 1);
+    steepest = std::max(steepest, slope);
+  }
+  for (std::size_t j = 0; j < x.width; ++j) {
+    for (std::size_t c = 0; c < state.task.outputs; ++c)
+      sum += squares[j] * std::pow(weights[state.layout.place(j, c)], 2);
+  }
+  return std::sqrt(sum * steepest * static_cast<double>(x.entries));
+}
+
 // Those weights are 0 in X'b, but the weights need not be exactly that. So the proof must still hold
 // afterwards.
 void clear_unsupported_columns(DualState& state) {
@@ -95,28 +121,28 @@ std::optional<Ending> DualState::record(double objective_now, double dual_value)
   return std::nullopt;
 }
 
-// A row's loss moves with its score by its dual variable, or by its whole cost if it may be at a kink.
 void DualState::measure_noise(const Buffer<double>& at) {
-  const double share = task.precision == Precision::kSingle ? 0x1p-24 * std::sqrt(dot(at, at)) : 0;
   double block_error = 0;
   for (std::size_t a = 0; task.block != nullptr && a < task.block->size(); ++a) {
     for (std::size_t c = 0; c < task.outputs; ++c)
       block_error += task.block->score_error(a, at[layout.place(task.block->columns[a].number, c)]);
   }
-  const double root_rows = std::sqrt(static_cast<double>(x.rows));
-  noise = 0x1p-53 * (8 + root_rows) * test.bound();
-  if (share + block_error == 0) return;
-  noise += sum_over(x.rows, task.threads, [&](Range rows) {
-    double sum = 0;
-    for (std::size_t row = rows.first; row < rows.last; ++row) {
-      double slope = 0;
-      for (std::size_t c = 0; c < task.outputs; ++c) slope += std::abs(duals[row * task.outputs + c]);
-      if (slope == 0) continue;
-      if (has_kink(task.loss)) slope = std::max(slope, task.examples[row].cost);
-      sum += slope * (share * std::sqrt(x.squares(row)) + block_error);
-    }
-    return sum;
-  });
+  noise = 0x1p-53 * (8 + std::sqrt(static_cast<double>(x.rows))) * test.bound();
+  const auto sum_over_slopes = [&](const auto& factor) {
+    return sum_over(x.rows, task.threads, [&](Range rows) {
+      double sum = 0;
+      for (std::size_t row = rows.first; row < rows.last; ++row)
+        sum += steepest_slope(*this, row) * factor(row);
+      return sum;
+    });
+  };
+  if (block_error > 0) noise += sum_over_slopes([&](std::size_t) { return block_error; });
+  if (task.precision == Precision::kDouble) return;
+  double terms =
+      std::sqrt(dot(at, at)) * sum_over_slopes([&](std::size_t row) { return std::sqrt(x.squares(row)); });
+  if (16 * 0x1p-24 * terms > test.allowed_gap(test.bound()))
+    terms = std::min(terms, bound_terms_by_column(*this, at));
+  noise += 0x1p-24 * terms;
 }
 
 Solution solve_dual(const RowMatrix& x, const Task& task, double gap, bool exact_zeros) {

@@ -57,7 +57,22 @@ double estimate_pi0(const Ranking& ranking, double all_targets, Observer& observ
   return std::min(best.second, 1.0);
 }
 
-// Mix-max (Keich, Kertesz-Farkas and Noble, 2015). With pi0 = 1 it is (decoys + 1) / targets.
+// A list ends just above a decoy, so it has too few of them: by one, if items are independent. But the
+// matches of a wrong peptide come together, all as targets or all as decoys. So this is how many items the
+// peptide of a wrong one has, on average. Only the best decoys show that: further down, more of each peptide
+// have come in.
+double items_per_wrong_peptide(const Ranking& ranking, std::span<const std::uint32_t> sequences) {
+  constexpr std::size_t kBestDecoys = 14;  // in simulations, fewer let errors through and more lose hits
+  std::vector<std::uint32_t> best;
+  for (std::size_t i = 0; i < ranking.size() && best.size() < kBestDecoys; ++i) {
+    if (ranking.is_target[i] == 0) best.push_back(sequences[ranking.items[i]]);
+  }
+  double items = 0;
+  for (const std::uint32_t sequence : best) items += std::count(best.begin(), best.end(), sequence);
+  return best.empty() ? 1 : items / static_cast<double>(best.size());
+}
+
+// Mix-max (Keich, Kertesz-Farkas and Noble, 2015). With pi0 = 1 it is (decoys + added decoys) / targets.
 void set_q_values(Ranking& ranking, double all_targets) {
   const double pi0 = ranking.pi0;
   double targets = 0, decoys = 0;
@@ -70,7 +85,8 @@ void set_q_values(Ranking& ranking, double all_targets) {
     }
     targets += tied_targets;
     decoys += tied_decoys;
-    const double fdr = std::min(1.0, (pi0 * (decoys + 1) + outscored) / std::max(targets, 1.0));
+    const double fdr =
+        std::min(1.0, (pi0 * (decoys + ranking.added_decoys) + outscored) / std::max(targets, 1.0));
     std::fill_n(&ranking.q_values[ties.first], ties.size(), fdr);
   });
   for (std::size_t i = ranking.size(); i-- > 1;) {
@@ -91,15 +107,21 @@ bool decoys_are_given_away(const Ranking& ranking) {
   return 100 * low_targets < std::min(targets, decoys);
 }
 
-void estimate_errors(Ranking& ranking, bool mix_max, int threads, Observer& observer) {
+void estimate_q_values(Ranking& ranking, const ErrorMethod& method, Observer& observer) {
   ranking.q_values.assign(ranking.size(), 1);
-  ranking.peps.assign(ranking.size(), 1);
   const double targets = ranking.targets();
   if (targets == 0) return;
-  if (mix_max) ranking.pi0 = estimate_pi0(ranking, targets, observer);
+  if (method.mix_max) ranking.pi0 = estimate_pi0(ranking, targets, observer);
+  if (!method.sequences.empty()) ranking.added_decoys = items_per_wrong_peptide(ranking, method.sequences);
   set_q_values(ranking, targets);
-  const double decoys = ranking.size() - targets;
-  set_peps(ranking, mix_max && decoys > 0 ? ranking.pi0 * targets / decoys : 1, threads);
+}
+
+void estimate_errors(Ranking& ranking, const ErrorMethod& method, int threads, Observer& observer) {
+  estimate_q_values(ranking, method, observer);
+  ranking.peps.assign(ranking.size(), 1);
+  const double targets = ranking.targets(), decoys = ranking.size() - targets;
+  if (targets == 0) return;
+  set_peps(ranking, method.mix_max && decoys > 0 ? ranking.pi0 * targets / decoys : 1, threads);
 }
 
 }  // namespace lgpu::rescore

@@ -10,11 +10,18 @@ namespace {
 constexpr std::size_t kMostModels = 9;  // scored in one pass
 constexpr float kMarginSlack = 0.25F;   // rows this far outside the margin may well come in
 
+// A search on the training set favours the highest cost, which fits noise unless each feature has many
+// positives.
+double cost_for(std::size_t positives, std::size_t features) {
+  constexpr double kAmplePositives = 100;  // for each feature
+  return std::min(1.0, static_cast<double>(positives) / (kAmplePositives * static_cast<double>(features)));
+}
+
 }  // namespace
 
 FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-                         const RoundOptions& options, bool relaxes, const Machine& machine,
-                         Observer& observer)
+                         const RoundOptions& options, double targets_per_decoy, bool relaxes,
+                         const Machine& machine, Observer& observer)
     : table_(table),
       spectra_(spectra),
       rows_(rows),
@@ -25,8 +32,9 @@ FoldTrainer::FoldTrainer(const PsmTable& table, const Spectra& spectra, const La
       columns_(table.matrix.features + 1),
       scores_(kMostModels * rows.size()),
       least_margins_(rows.size()) {
-  const double balance = static_cast<double>(table.targets) / static_cast<double>(table.decoys());
-  std::vector<double> costs{10, 1, 0.1}, ratios{balance, 3 * balance, 10 * balance};
+  std::vector<double> costs{10, 1, 0.1},
+      ratios{targets_per_decoy, 3 * targets_per_decoy, 10 * targets_per_decoy};
+  if (options.sizes_cost) costs = {1};
   if (options.quick) costs = ratios = {1};
   if (options.positive_cost > 0) costs = {options.positive_cost};
   if (options.positive_cost > 0 && options.negative_cost > 0)
@@ -162,8 +170,8 @@ void FoldTrainer::solve(const RowList& places, double rows_each) {
   DenseProblems engine({columns_, read, labels}, width_, grid_.size() / width_, machine_, observer_);
   std::vector<Problem> problems = grid_;
   for (Problem& problem : problems) {
-    problem.positive_cost *= rows_each;
-    problem.negative_cost *= rows_each;
+    problem.positive_cost *= rows_each * cost_factor_;
+    problem.negative_cost *= rows_each * cost_factor_;
   }
   const std::vector<double> before = models_;
   const std::size_t batch_size = width_ * columns_;
@@ -233,6 +241,10 @@ Weights FoldTrainer::train(Weights model, FunctionRef<void(int, const Weights&, 
     // The same positives would give the same models, in this round and all later ones.
     if (!members || *members == last_members) break;
     last_members = std::move(*members);
+    if (options_.sizes_cost) {
+      const std::size_t positives = std::count(last_members.begin(), last_members.begin() + rows_.targets, 1);
+      cost_factor_ = cost_for(positives, table_.matrix.features);
+    }
     std::vector<std::size_t> merits;
     if (options_.inner_folds > 1 && grid_.size() > 1) merits = cross_validate(last_members);
     fit(last_members);

@@ -8,20 +8,10 @@
 #include "rescore/dense_problems.h"
 #include "rescore/fdr.h"
 #include "rescore/psm_table.h"
+#include "rescore/scored_rows.h"
 #include "rescore/spectra.h"
 
 namespace lgpu::rescore {
-
-// Some rows of a table: the targets, then the decoys, each ascending.
-struct LabelledRows {
-  RowList rows;
-  std::size_t targets = 0;
-
-  std::size_t size() const { return rows.size(); }
-  // The two halves of something that has an element for each of these rows.
-  std::span<const float> of_targets(const float* all) const { return {all, targets}; }
-  std::span<const float> of_decoys(const float* all) const { return {all + targets, size() - targets}; }
-};
 
 struct RoundOptions {
   int rounds = 10;
@@ -30,6 +20,7 @@ struct RoundOptions {
   double test_fdr = 0.01;     // for choosing the costs
   double positive_cost = 0;   // 0: search
   double negative_cost = 0;   // likewise; only with a positive cost
+  bool sizes_cost = false;    // the positive cost is not searched, but follows from the number of positives
   bool quick = false;         // costs of 1, and a stop when two rounds gain at most 1%
   bool one_positive_a_scan = false;
   std::size_t inner_folds = 1;  // if more, the costs are chosen by cross-validation
@@ -46,7 +37,8 @@ class FoldTrainer {
 
   // If it `relaxes`, it raises the threshold wherever fewer than kLeastPositives would pass.
   FoldTrainer(const PsmTable& table, const Spectra& spectra, const LabelledRows& rows,
-              const RoundOptions& options, bool relaxes, const Machine& machine, Observer& observer);
+              const RoundOptions& options, double targets_per_decoy, bool relaxes, const Machine& machine,
+              Observer& observer);
 
   // The single feature, with a sign, that accepts the most targets.
   Weights best_feature();
@@ -80,6 +72,7 @@ class FoldTrainer {
   std::size_t columns_;
 
   std::vector<Problem> grid_;
+  double cost_factor_ = 1;      // this round's, for all of the grid
   std::size_t width_ = 0;       // consecutive problems of the grid that share their positive cost
   std::vector<double> models_;  // the last solution of each
   bool has_models_ = false;
