@@ -242,6 +242,12 @@ class Rescoring final : public Observer {
     for (const Findings::Level& level : found_.levels()) {
       console_.print_aside(
           fmt::format("Found {} target {} at q <= {}\n", level.ranking.targets_up_to(fdr), level.title, fdr));
+      if (const double added = level.ranking.added_decoys;
+          added > 1 && level.ranking.targets_up_to(fdr) == 0) {
+        console_.print_aside(
+            fmt::format("A wrong peptide has about {:.1f} {}, so that takes at least {:.0f} targets\n", added,
+                        level.title, added / fdr));
+      }
     }
   }
 

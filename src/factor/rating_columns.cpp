@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/text.h"
+#include "io/numbers.h"
 
 namespace lgpu::factor {
 namespace {
@@ -34,6 +35,7 @@ Meaning meaning_of(std::string_view name) {
   std::string word = lower_case(name.substr(0, name.find(':')));
   std::erase_if(word, [](char c) { return (c < 'a' || c > 'z') && static_cast<unsigned char>(c) < 128; });
   if (word.empty() || is_among(word, "id idx index unnamed rowid")) return Meaning::kRowNumber;
+  if (word.ends_with("idx")) word.pop_back();
   const bool is_id = word.ends_with("id");
   if (is_id) word.resize(word.size() - 2);
   if (is_among(word, "u user customer cust reviewer member visitor client")) return Meaning::kUser;
@@ -48,9 +50,15 @@ Meaning meaning_of(std::string_view name) {
   return Meaning::kUnknown;
 }
 
-Meanings meanings_of(std::span<const std::string_view> names) {
+Meanings meanings_of(std::span<const std::string_view> names,
+                     std::span<const std::string_view> first_row = {}) {
+  constexpr double kLeastTime = 1e8;  // in seconds since 1970
   Meanings meanings(names.size());
   std::transform(names.begin(), names.end(), meanings.begin(), meaning_of);
+  for (std::size_t column = 2; column < std::min(names.size(), first_row.size()); ++column) {
+    if (meanings[column] == Meaning::kUnknown && parse_double(first_row[column]) >= kLeastTime)
+      meanings[column] = Meaning::kTime;
+  }
   // Beside "u" it is the item, but in "i,j,value" the row.
   if (lower_case(names[0]) == "i" && std::ranges::count(meanings, Meaning::kUser) == 0)
     meanings[0] = Meaning::kUnknown;
@@ -74,7 +82,11 @@ std::optional<Columns> with_rating(const Meanings& meanings, BySide<std::size_t>
   const auto candidates = std::ranges::count_if(meanings, is_rating);
 
   if (there == Meaning::kScore && plainly_named) return std::nullopt;
-  if (is_rating(there) || (there == Meaning::kUnknown && candidates == 0)) return Columns{ids, usual};
+  if (is_rating(there)) return Columns{ids, usual};
+  if (there == Meaning::kUnknown && candidates == 0) {
+    if (std::count(meanings.begin() + usual, meanings.end(), Meaning::kUnknown) > 1) return std::nullopt;
+    return Columns{ids, usual};
+  }
   if (plainly_named) return Columns{ids, plainly_named};
   if (candidates == 0) return Columns{ids, std::nullopt};
   if (candidates > 1 || there == Meaning::kUnknown) return std::nullopt;
@@ -92,7 +104,8 @@ std::optional<Columns> by_position(const Meanings& meanings) {
   if (meanings.size() == 2) return Columns{ids, std::nullopt};
 
   const std::optional<Columns> columns = with_rating(meanings, ids);
-  const bool first_is_id = first == Meaning::kUser || (meanings.size() == 3 && first != Meaning::kRowNumber);
+  const bool has_three = meanings.size() - std::ranges::count(meanings, Meaning::kTime) == 3;
+  const bool first_is_id = first == Meaning::kUser || (has_three && first != Meaning::kRowNumber);
   if (columns && columns->rating == 2U && (is_rating(meanings[2]) || first_is_id)) return columns;
   return std::nullopt;
 }
@@ -104,8 +117,9 @@ bool names_user_and_item(std::span<const std::string_view> names) {
   return only_column(meanings, Meaning::kUser) && only_column(meanings, Meaning::kItem);
 }
 
-std::optional<Columns> match_columns(std::span<const std::string_view> names) {
-  const Meanings meanings = meanings_of(names);
+std::optional<Columns> match_columns(std::span<const std::string_view> names,
+                                     std::span<const std::string_view> first_row) {
+  const Meanings meanings = meanings_of(names, first_row);
   const auto user = only_column(meanings, Meaning::kUser), item = only_column(meanings, Meaning::kItem);
   if (!user || !item) return by_position(meanings);
   // In "user,sku,rating,artist", the known word is not the item.

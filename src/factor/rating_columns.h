@@ -24,6 +24,7 @@ struct Columns {
 bool names_user_and_item(std::span<const std::string_view> names);
 
 // Goes by the names that it knows, and else by position. Nothing if that leaves a doubt.
-std::optional<Columns> match_columns(std::span<const std::string_view> names);
+std::optional<Columns> match_columns(std::span<const std::string_view> names,
+                                     std::span<const std::string_view> first_row);
 
 }  // namespace lgpu::factor

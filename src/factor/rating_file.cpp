@@ -25,10 +25,15 @@ struct alignas(kCacheLine) RatingChunk {
       ++lines;
     };
     text.remove_prefix(skip_byte_order_mark(text.data()) - text.data());
-    while (!text.empty() && !has_content(line_at(text.data()))) drop_line();
+    std::string_view comment;  // the line before the first that has content
+    for (; !text.empty() && !has_content(line_at(text.data())); drop_line()) comment = line_at(text.data());
     if (text.empty()) return false;
     for (std::size_t title = count_title_lines(text); title > 0; --title) drop_line();
-    if (read_header(text, format)) drop_line();
+    if (read_header(text, format)) {
+      drop_line();
+    } else {
+      read_commented_header(comment, line_at(text.data()), format);
+    }
     return true;
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -120,6 +121,13 @@ std::vector<std::string_view> names_in(std::string_view line) {
   return names;
 }
 
+// Of the first line of `text`.
+std::vector<std::string_view> cells_in(std::string_view text) {
+  std::vector<std::string_view> cells;
+  for (Fields fields(take_cell(text, '\n')); !fields.at_end();) cells.push_back(fields.next());
+  return cells;
+}
+
 constexpr const char* kAdviceOnHeaders = "Name every column, and call those to be read user, item and rating";
 
 // R saves row names in a first column that the header does not name.
@@ -211,7 +219,7 @@ bool read_header(std::string_view text, LineFormat& format) {
   const std::string_view line = take_cell(text, '\n');
   const std::vector<std::string_view> names = names_in(line);
   if (names.empty()) return false;
-  const std::optional<Columns> columns = match_columns(names);
+  const std::optional<Columns> columns = match_columns(names, cells_in(text));
   if (!columns)
     throw BadLine{fmt::format("the header {} leaves in doubt which columns to read. {}", quote(trimmed(line)),
                               kAdviceOnHeaders)};
@@ -222,6 +230,19 @@ bool read_header(std::string_view text, LineFormat& format) {
   format.fields = names.size();
   format.separator = Fields(line).separator();
   return true;
+}
+
+void read_commented_header(std::string_view comment, std::string_view first_row, LineFormat& format) {
+  const std::vector<std::string_view> names = names_in(without_leading(comment, "#% ")),
+                                      cells = cells_in(first_row);
+  if (names.size() != cells.size() || names.empty() || !names_user_and_item(names)) return;
+  constexpr std::array<std::string_view, 8> kProse{"a", "and", "by", "for", "of", "on", "per", "the"};
+  if (std::ranges::find_first_of(names, kProse) != names.end()) return;
+  const std::optional<Columns> columns = match_columns(names, cells);
+  if (!columns || !columns->rating) return;
+  format.columns = *columns;
+  format.fields = names.size();
+  format.separator = Fields(first_row).separator();
 }
 
 [[gnu::flatten]] const char* scan_plain_line(const char* text, Edge& edge) {

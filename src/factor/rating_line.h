@@ -39,6 +39,9 @@ std::size_t count_title_lines(std::string_view text);
 
 // If the first line of `text` is a header, notes in `format` what it says. Throws BadLine if that is unclear.
 bool read_header(std::string_view text, LineFormat& format);
+// NumPy saves a header as a comment. It counts as one if it has a name for each cell, and the three among
+// them.
+void read_commented_header(std::string_view comment, std::string_view first_row, LineFormat& format);
 
 // Reads the line at `text` if it is spelled as nearly all are, and returns the next; or else null.
 const char* scan_plain_line(const char* text, Edge& edge);

@@ -36,7 +36,8 @@ std::optional<Remark> FormatCheck::see(const ParsedRows& rows) {
 }
 
 std::optional<Remark> FormatCheck::conclude() const {
-  if (!has_features_ && first_tail_) {
+  // One row with one word may be an empty document and its name.
+  if (!has_features_ && first_tail_ && (rows_ > 1 || first_tail_->text.find(' ') != std::string::npos)) {
     return Remark{first_tail_->line, first_tail_->column,
                   fmt::format("{} is not of the form index:value, nor is anything else in the file. {}",
                               first_tail_->text, kAdviceOnTables)};
@@ -48,7 +49,7 @@ std::optional<Remark> FormatCheck::conclude() const {
 Remark FormatCheck::counts_remark() const {
   return {first_row_->line, first_row_->column,
           fmt::format("{} seems to be a line of counts, such as those of rows and features, and not a row. "
-                      "Remove it, or put # before it",
+                      "Remove it, or put # before it. If it is a row, add 1:0 to it",
                       quote(first_row_->text))};
 }
 

@@ -21,6 +21,8 @@ std::size_t annotation_length(std::string_view peptide, std::size_t place) {
     return length;
   }
   if (rest.starts_with("c[") || (place == 0 && rest.starts_with("n["))) return 1;
+  // Small letters are modified residues, but for the label in "oxM".
+  if (rest.starts_with("ox")) return 2;
   const auto number_end = [&] { return std::min(rest.find_first_not_of("0123456789.", 1), rest.size()); };
   if (is_among(rest.front(), "+-/")) return number_end();
   if (!is_numeral(rest.front()) || (place > 0 && is_numeral(peptide[place - 1]))) return 0;

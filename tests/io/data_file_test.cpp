@@ -228,6 +228,11 @@ TEST_CASE("plain tables and lines of counts are refused, however the file is cut
     CHECK_THROWS_WITH(Loaded(path, options), Contains(message));
 }
 
+TEST_CASE("one empty document with a name is not taken for a table") {
+  const Folder folder;
+  CHECK(Loaded(folder.write("data", "0 doc1\n"), {}).data.rows() == 1);
+}
+
 TEST_CASE("a first row without features is not taken for counts") {
   const std::string text = GENERATE("3\n1 1:1\n2 2:1\n1 1:1\n", "7\n0 1:1\n1 2:1\n0 1:1\n", "3\n0\n1\n0\n",
                                     "1 doc7\n0 1:1 doc8\n1 2:1\n0 1:1\n");

@@ -32,6 +32,7 @@ SPELLINGS = [
     "K.[UNIMOD:737]CMSIDEK[UNIMOD:737].A",
     "K.+229.163C+57.021M-18SIDEK.A",
     "K.CM15.99SIDEK.A",
+    "K.CoxMSIDEK.A",
     "_(Acetyl (Protein N-term))CM(ox)SIDEK_",
     "K.CM*S#IDEK.A",
     "K.cmSIDEK.A",
