@@ -214,7 +214,8 @@ class Multipliers {
 
   // Of one step of conjugate gradients, in entries.
   double product_work() const {
-    return static_cast<double>(4 * (x_.entries / x_.rows * curved_.size() + state_.layout.size));
+    const std::size_t visits = x_.entries / x_.rows * curved_.size() + state_.layout.size;
+    return static_cast<double>(4 * visits);
   }
 
   void solve_by_factoring() {
