@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "core/text.h"
@@ -131,13 +132,9 @@ std::vector<std::string_view> cells_in(std::string_view text) {
 constexpr const char* kAdviceOnHeaders = "Name every column, and call those to be read user, item and rating";
 
 // R saves row names in a first column that the header does not name.
-void refuse_row_names(std::size_t names, std::string_view first_row) {
-  Fields cells(first_row);
-  std::size_t count = 0;
-  for (; !cells.at_end(); ++count) {
-    if (!parse_double(cells.next()) && count < 4) return;
-  }
-  if (count != names + 1) return;
+void refuse_row_names(std::size_t names, std::span<const std::string_view> first_row) {
+  const auto leading = first_row.first(std::min<std::size_t>(first_row.size(), 4));
+  if (first_row.size() != names + 1 || !std::all_of(leading.begin(), leading.end(), parse_double)) return;
   throw BadLine{fmt::format(
       "the header has a name less than the next line has fields, so the first column may hold row names. {}",
       kAdviceOnHeaders)};
@@ -219,13 +216,14 @@ bool read_header(std::string_view text, LineFormat& format) {
   const std::string_view line = take_cell(text, '\n');
   const std::vector<std::string_view> names = names_in(line);
   if (names.empty()) return false;
-  const std::optional<Columns> columns = match_columns(names, cells_in(text));
+  const std::vector<std::string_view> first_row = cells_in(text);
+  const std::optional<Columns> columns = match_columns(names, first_row);
   if (!columns)
     throw BadLine{fmt::format("the header {} leaves in doubt which columns to read. {}", quote(trimmed(line)),
                               kAdviceOnHeaders)};
   if (!columns->rating && !format.allows_unrated)
     throw BadLine{fmt::format("the header {} names no rating. {}", quote(trimmed(line)), kAdviceOnHeaders)};
-  refuse_row_names(names.size(), take_cell(text, '\n'));
+  refuse_row_names(names.size(), first_row);
   format.columns = *columns;
   format.fields = names.size();
   format.separator = Fields(line).separator();
