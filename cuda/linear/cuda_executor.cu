@@ -193,7 +193,8 @@ struct CudaExecutor<T>::Resident {
   }
 
   void count(GpuOperation operation) const {
-    if (job.passes != nullptr) count_operation(operation, served.count);  // the self-check has none
+    if (job.passes == nullptr) return;  // the self-check has none
+    count_operation(operation, served.count, 1, job.data->rows);
   }
 
   void fill_by_column(const T* vectors) {

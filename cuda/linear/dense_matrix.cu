@@ -1,6 +1,6 @@
-// Dense X. One problem has fused_rows.cuh, and a batch has cuBLAS. That is column-major, so to it our rows
-// are the columns of X', and a panel has a row for each problem. The rows' padding is multiplied along with
-// them: it is zero, and so is that of the vectors.
+// Dense X. One problem has fused_rows.cuh, and a batch has cuBLAS but for NarrowRows. cuBLAS is column-major,
+// so to it our rows are the columns of X', and a panel has a row for each problem. The rows' padding is
+// multiplied along with them: it is zero, and so is that of the vectors.
 
 #include <algorithm>
 
@@ -29,6 +29,31 @@ struct Widen {
     Pack<double, kCount> wide = {};
     wide.add(1, Pack<float, kCount>::at(in)[i]);
     Pack<double, kCount>::at(out)[i] = wide;
+  }
+};
+
+// X' times a narrow panel, for each group of rows, in double. Widening X for cuBLAS would move five times the
+// bytes. A thread has a tile of 4 columns by 4 problems, and its neighbours the rest of the same rows.
+struct NarrowRows {
+  using Floats = Pack<float>;
+  using Sums = Pack<double, Floats::kSize>;
+
+  const float *values, *weights;
+  std::size_t group_rows;
+  std::uint32_t row_packs, panel_packs;
+  double* results;  // by group, column and problem
+  LGPU_DEVICE void operator()(std::size_t i) const {
+    const std::size_t across = i % panel_packs, tile = i / panel_packs, first = tile / row_packs * group_rows;
+    const Floats* const x = Floats::at(values) + first * row_packs + tile % row_packs;
+    const Floats* const u = Floats::at(weights) + first * panel_packs + across;
+    Sums sums[Floats::kSize] = {};
+    LGPU_UNROLL(4)
+    for (std::size_t row = 0; row < group_rows; ++row) {
+      const Floats columns = x[row * row_packs], problems = u[row * panel_packs];
+      for (unsigned k = 0; k < Floats::kSize; ++k) sums[k].add(columns.of[k], problems);
+    }
+    for (unsigned k = 0; k < Floats::kSize; ++k)
+      Sums::at(results)[(tile * Floats::kSize + k) * panel_packs + across] = sums[k];
   }
 };
 
@@ -98,6 +123,8 @@ class DenseMatrix final : public DeviceMatrix<T> {
   void add_transposed(std::size_t block, const T* by_row, double* total) override {
     if (fuses()) return add_fused<double, RowPass::kTransposed>(block, by_row, {}, total);
     if constexpr (kSingle) {
+      if (served_.stride > 1 && served_.stride <= kWidestNarrowBatch)
+        return add_narrow(whole(block, by_row), total);
       // cuBLAS has no product of floats that adds up in double.
       for (Rows<T> rest = whole(block, by_row); rest.count > 0;) {
         const Rows<T> some = take_front(rest, shape_.copied_rows);
@@ -192,20 +219,34 @@ class DenseMatrix final : public DeviceMatrix<T> {
     launch(stream_, count / kPair, Widen<kPair>{in, out});
   }
 
-  template <class V>
-  void add(Rows<V> rest, double* total) {
-    const std::size_t size = stride_ * served_.stride;
-    V* const results = reinterpret_cast<V*>(results_);
+  // multiply(rows, the rows of a group, the groups) writes each group's sums, as `Sum`s, into results_.
+  template <class Sum, class V, class Multiply>
+  void add_by_groups(Rows<V> rest, double* total, const Multiply& multiply) {
     while (rest.count > 0) {
       const std::size_t group = std::min(shape_.group_rows, rest.count);
       const std::size_t groups = std::min(rest.count / group, shape_.groups);
-      const Rows<V> rows = take_front(rest, groups * group);
+      multiply(take_front(rest, groups * group), group, groups);
+      adder_.add(reinterpret_cast<Sum*>(results_), groups, stride_ * served_.stride, total);
+    }
+  }
+
+  template <class V>
+  void add(Rows<V> all, double* total) {
+    add_by_groups<V>(all, total, [&](Rows<V> rows, std::size_t group, std::size_t groups) {
       blas_->multiply<V>({served_.stride, stride_, group, groups, served_.coarsely},
                          {rows.weights, served_.stride, group * served_.stride},
                          {rows.values, stride_, group * stride_, CUBLAS_OP_T},
-                         {results, served_.stride, size});
-      adder_.add(results, groups, size, total);
-    }
+                         {reinterpret_cast<V*>(results_), served_.stride, stride_ * served_.stride});
+    });
+  }
+
+  void add_narrow(Rows<float> all, double* total) {
+    const auto row_packs = static_cast<std::uint32_t>(stride_ / Pack<float>::kSize);
+    const std::uint32_t panel_packs = served_.stride / Pack<float>::kSize;
+    add_by_groups<double>(all, total, [&](Rows<float> rows, std::size_t group, std::size_t groups) {
+      launch(stream_, groups * row_packs * panel_packs,
+             NarrowRows{rows.values, rows.weights, group, row_packs, panel_packs, results_});
+    });
   }
 
   Stream& stream_;

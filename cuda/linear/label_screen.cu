@@ -11,6 +11,7 @@
 #include "cuda/linear/csr_product.cuh"
 #include "cuda/linear/label_screen.h"
 #include "cuda/linear/screen_kernels.cuh"
+#include "cuda/linear/tally.h"
 #include "cuda/runtime/device_scope.h"
 #include "device/policy.h"
 
@@ -140,6 +141,7 @@ class CudaScreen final : public descent::GpuScreen {
       return sent.wanted = static_cast<std::uint32_t>(std::min(query.limit, job_.rows.size()));
     };
     in_rounds(queries, describe, [&](Round& round, auto /*own*/, const PanelScores<T>& scores) {
+      count_operation(kScreenHighest, scores.count);
       select_highest(scores);
       round.hits.resize(round.queries.back().last_row);
       start_download(round.hits, arrays_.hits);
@@ -168,6 +170,7 @@ class CudaScreen final : public descent::GpuScreen {
       return static_cast<std::uint32_t>(own_positives(query).size());
     };
     in_rounds(queries, describe, [&](Round& round, auto own, const PanelScores<T>& scores) {
+      count_operation(kScreenLosses, scores.count);
       std::vector<std::uint32_t> positives;
       for (const Screen::LossQuery& query : own)
         std::ranges::copy(own_positives(query), std::back_inserter(positives));

@@ -11,9 +11,9 @@ OperationTally tally_so_far;
 
 }  // namespace
 
-void count_operation(GpuOperation operation, double problems, double times) {
+void count_operation(GpuOperation operation, double problems, double times, std::size_t rows) {
   const std::lock_guard lock(tally_mutex);
-  tally_so_far.add(operation, times, problems);
+  tally_so_far.add(operation, times, problems, static_cast<double>(rows));
 }
 
 void take_tally(OperationTally& tally) {

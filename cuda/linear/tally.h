@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstddef>
+
 #include "device/gpu_model.h"
 
 namespace lgpu::gpu {
 
-// Notes that an operation has served so many problems.
-void count_operation(GpuOperation operation, double problems, double times = 1);
+// As OperationTally::add().
+void count_operation(GpuOperation operation, double problems, double times = 1, std::size_t rows = 0);
 // See GpuModule::take_tally.
 void take_tally(OperationTally& tally);
 

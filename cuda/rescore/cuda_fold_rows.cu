@@ -8,6 +8,7 @@
 #include <cub/device/device_select.cuh>
 
 #include "cuda/arrays/cuda_array.h"
+#include "cuda/linear/tally.h"
 #include "cuda/rescore/cuda_fold_rows.h"
 #include "cuda/runtime/device_scope.h"
 #include "cuda/runtime/gpu.h"
@@ -188,12 +189,14 @@ class CudaFoldRows final : public FoldRows {
     const gpu::DeviceScope scope(device_);
     const std::size_t count = models.size() / matrix_.stride;
     stream().upload(models_, models.data(), models.size_bytes());
+    note(kScoreRows, count);
     launch(stream(), places_.size, ScorePlaces{places_, features_, models_, matrix_.stride, count});
     check_some_scores(count - 1, models.last(matrix_.stride));
   }
 
   std::vector<Accepted> accept(Range slots, const FdrRule& rule) override {
     const gpu::DeviceScope scope(device_);
+    note(kSortScores, slots.size());
     for (std::size_t slot = slots.first; slot < slots.last; ++slot) {
       for (const Range side : {Range{0, places_.targets}, Range{places_.targets, places_.size}}) {
         if (side.size() > 0) sort(scores_at(slot), side, stream().get());
@@ -211,6 +214,7 @@ class CudaFoldRows final : public FoldRows {
   Members choose_members(std::size_t slot, float above, std::span<const std::uint8_t> passed_over) override {
     const gpu::DeviceScope scope(device_);
     stream().upload(places_.flags, passed_over.data(), passed_over.size());
+    note(kFlagRows);
     launch(stream(), places_.size, MarkMembers{places_, scores_at(slot), above, !passed_over.empty()});
     const bool changed = pick_flagged(places_.flags, {0, places_.size}) > 0;
     return {pick_flagged(places_.marks, {0, places_.targets}), changed};
@@ -224,17 +228,20 @@ class CudaFoldRows final : public FoldRows {
 
   bool has_any(const Choice& choice) override {
     const gpu::DeviceScope scope(device_);
+    note(kFlagRows);
     launch(stream(), places_.size, FlagChoice{places_, choice, false});
     return pick_flagged(places_.flags, {0, places_.size}) > 0;
   }
 
   Selection select(const Choice& choice) override {
     const gpu::DeviceScope scope(device_);
+    note(kFlagRows);
     launch(stream(), places_.size, FlagChoice{places_, choice, choice.one_in == 1});
     const std::size_t targets = pick_flagged(places_.flags, {0, places_.targets});
     const std::size_t picked =
         targets + pick_flagged(places_.flags, {places_.targets, places_.size}, targets);
     const std::size_t size = round_size(picked);
+    gpu::count_operation(kHandOverRows, 1, 1, size);
     launch(stream(), size - picked, FillPicks{picks_ + picked, static_cast<std::uint32_t>(matrix_.rows)});
     stream().mark();
     stream().wait_for_mark();
@@ -252,6 +259,9 @@ class CudaFoldRows final : public FoldRows {
   static constexpr std::size_t kUsualCopy = std::size_t{16} << 20;
 
   gpu::Stream& stream() { return gpu_->stream(); }
+  void note(GpuOperation operation, std::size_t models = 1) const {
+    gpu::count_operation(operation, static_cast<double>(models), 1, places_.size);
+  }
   const float* scores_at(std::size_t slot) const { return places_.scores + slot * places_.size; }
 
   template <class T>

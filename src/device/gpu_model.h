@@ -1,8 +1,8 @@
 #pragma once
 
-// What the linear solvers' operations cost on a GPU: counts of bytes, arithmetic, launches and waits, over a
-// card's rates. The rates are estimates from data sheets, and no part of an operation is taken to overlap
-// with another.
+// What the operations of linear models and of rescoring cost on a GPU: counts of bytes, arithmetic, launches
+// and waits, over a card's rates. The rates are estimates from data sheets, and no part of an operation is
+// taken to overlap with another.
 
 #include <algorithm>
 #include <array>
@@ -31,16 +31,26 @@ enum GpuOperation {
   kSoftmaxRows,  // one sweep of its tables
   kSoftmaxBlock,
   kSoftmaxGram,
+  // A screen's rounds, whose problems are the queries.
+  kScreenHighest,
+  kScreenLosses,
+  // Rescoring's, whose problems are the models.
+  kScoreRows,
+  kSortScores,
+  kFlagRows,
+  kHandOverRows,  // to the solver, and the check of its solution
   kGpuOperations,
 };
 
 // How often each has run, and the problems that those runs served together.
 struct OperationTally {
   std::array<double, kGpuOperations> calls = {}, problems = {};
+  std::array<double, kGpuOperations> rows = {};  // likewise, for rescoring, whose runs each have their own
 
-  void add(GpuOperation operation, double times, double width) {
+  void add(GpuOperation operation, double times, double width, double row_count = 0) {
     calls[operation] += times;
     problems[operation] += times * width;
+    rows[operation] += times * row_count;
   }
   double passes() const { return std::accumulate(calls.begin(), calls.begin() + kWholeHessian, 0.0); }
   double problem_passes() const {
@@ -61,10 +71,11 @@ struct GpuWork {
   double gathered_bytes = 0;                    // in no order, and mostly from the L2 cache
   double tensor = 0, singles = 0, doubles = 0;  // floating-point operations: in TF32, float32 and float64
   double launches = 0, waits = 0;
+  double sent_bytes = 0;  // over the bus, either way
 
   GpuWork& add(const GpuWork& more, double times = 1) {
     for (const auto part : {&GpuWork::bytes, &GpuWork::gathered_bytes, &GpuWork::tensor, &GpuWork::singles,
-                            &GpuWork::doubles, &GpuWork::launches, &GpuWork::waits})
+                            &GpuWork::doubles, &GpuWork::launches, &GpuWork::waits, &GpuWork::sent_bytes})
       this->*part += times * more.*part;
     return *this;
   }
@@ -77,7 +88,8 @@ struct GpuCard {
   double seconds(const GpuWork& work) const {
     constexpr double kLaunch = 4e-6, kWait = 15e-6;
     return work.bytes / bytes + work.gathered_bytes / gathered_bytes + work.tensor / tensor +
-           work.singles / singles + work.doubles / doubles + work.launches * kLaunch + work.waits * kWait;
+           work.singles / singles + work.doubles / doubles + work.launches * kLaunch + work.waits * kWait +
+           work.sent_bytes / uploaded_bytes;
   }
 };
 
@@ -85,6 +97,9 @@ inline constexpr GpuCard kH100{"H100", 2.7e12, 4e12, 300e12, 45e12, 45e12, 25e9}
 inline constexpr GpuCard kSlowFloat64{"RTX 4090", 0.85e12, 2.5e12, 65e12, 50e12, 1.1e12, 15e9};
 
 inline constexpr std::size_t kWidestGpuBatch = 1024;  // a product of more problems gains nothing
+inline constexpr std::size_t kWidestScreen = 256;     // enough to make a screen's launches few
+// Up to this many problems, a dense gradient is bound by reading X, so it reads the floats as they are.
+inline constexpr std::size_t kWidestNarrowBatch = 16;
 // A sampled Hessian is factored in blocks of so many columns.
 inline constexpr std::size_t kFactorBlock = 64;
 
@@ -93,6 +108,10 @@ struct GpuShape {
   double rows = 0, columns = 0, values = 0;
   bool dense = false;
   double value_bytes = sizeof(float);
+
+  GpuShape share_of_rows(double share) const {
+    return {share * rows, columns, share * values, dense, value_bytes};
+  }
 
   // Forming the whole Hessian moves about as many bytes for each problem as a diagonal does for all of them.
   bool suits_whole_hessian(double width) const {
@@ -127,7 +146,7 @@ struct GpuShape {
         return vectors(has_gemm ? 16 : 11, 18, 16, 2)
             .add(product(problems, &GpuWork::singles))
             .add(product(problems, &GpuWork::doubles))
-            .add({.bytes = 4 * copy});
+            .add({.bytes = problems > kWidestNarrowBatch && value_bytes < sizeof(double) ? 4 * copy : 0});
       case kDiagonal:
         return vectors(2, 8, 6).add(steering).add({.bytes = 2 * copy});
       case kHessianProduct:
@@ -136,8 +155,11 @@ struct GpuShape {
         return vectors(6, 4, 4).add(steering);
       case kSubspaceMove:
         return vectors(21, 28, 18, 2).add(steering);
-      case kWholeHessian:
-        return {.bytes = 3 * rows * by_column, .tensor = 2 * rows * matrices, .launches = columns + 6};
+      case kWholeHessian: {
+        GpuWork work{.bytes = 3 * rows * by_column, .launches = columns + 6};
+        work.*available(&GpuWork::tensor) = 2 * rows * matrices;
+        return work;
+      }
       case kSampledHessian: {
         constexpr double kBlockLaunches = 10;  // three, of which one takes as long as eight
         const double blocks = std::ceil(columns / kFactorBlock);
@@ -160,6 +182,24 @@ struct GpuShape {
                 .tensor = 2 * sample * columns * columns,
                 .launches = 20,
                 .waits = 2};
+      }
+      case kScreenHighest:  // a radix select reads the scores eight times, and taking the hits twice
+        return vectors(10, 0, 27, 1).add(screen_scores(problems));
+      case kScreenLosses:
+        return vectors(1, 0, 2, 1).add(screen_scores(problems));
+      case kScoreRows:
+        return vectors(0, 0, 0, 1).add(product(problems, &GpuWork::singles)).add({.bytes = 8 * rows});
+      case kSortScores:  // the one thread that then finds the threshold takes as long as 40 launches
+        return vectors(9, 0, 52 * problems, 1);
+      case kFlagRows:
+        return {.bytes = 20 * rows, .launches = 6, .waits = 2};
+      case kHandOverRows: {
+        constexpr double kShardValues = 1 << 21, kSetUpWaits = 100;  // most of those are allocations
+        const double shards = std::ceil(values / kShardValues);
+        return {.bytes = 6 * values * value_bytes,
+                .launches = 10 + shards,
+                .waits = kSetUpWaits + shards,
+                .sent_bytes = 3 * rows * sizeof(double)};
       }
       case kLineRound:
       case kGpuOperations:
@@ -186,18 +226,35 @@ struct GpuShape {
   }
 
  private:
+  using Arithmetic = double GpuWork::*;
+
   // Without the savings of compact storage, which not all data allows.
   double entry_bytes() const { return value_bytes + sizeof(int); }
 
-  // With X or its transpose. Float64 data has no cheaper arithmetic, and only cuBLAS has tensor cores.
-  GpuWork product(double problems, double GpuWork::*arithmetic) const {
+  // Float64 data has no cheaper arithmetic.
+  Arithmetic available(Arithmetic arithmetic) const {
+    return value_bytes == sizeof(double) ? &GpuWork::doubles : arithmetic;
+  }
+
+  // A query brings a weight for each column that the rows of its working set have.
+  GpuWork screen_scores(double queries) const {
+    constexpr double kWorkingRows = 1000;
+    const double weights = std::min(columns, kWorkingRows * values / rows);
+    return product(queries, &GpuWork::singles)
+        .add({.bytes = 2 * columns * queries * value_bytes,
+              .launches = 1,
+              .sent_bytes = queries * weights * entry_bytes()});
+  }
+
+  // With X or its transpose. Only cuBLAS has tensor cores.
+  GpuWork product(double problems, Arithmetic arithmetic) const {
     constexpr double kSector = 32, kLayerBytes = 512;
     const double panel_row = problems * value_bytes;
     GpuWork work{.bytes = rows * panel_row, .launches = 2};
     work.bytes += values * (dense ? value_bytes : entry_bytes() * std::ceil(panel_row / kLayerBytes));
     if (!dense) work.gathered_bytes = values * std::max(panel_row, kSector);
     if (!(dense && problems > 1) && arithmetic == &GpuWork::tensor) arithmetic = &GpuWork::singles;
-    work.*(value_bytes == sizeof(double) ? &GpuWork::doubles : arithmetic) = 2 * values * problems;
+    work.*available(arithmetic) = 2 * values * problems;
     return work;
   }
 };

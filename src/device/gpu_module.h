@@ -71,7 +71,7 @@ struct GpuModule {
   int (*current_gpu)();
   std::size_t (*free_bytes)(int gpu);  // with those that the module keeps for later jobs
   void (*release_kept)() noexcept;
-  // What linear models have run on GPUs since the last call, in the whole process.
+  // What linear models and rescoring have run on GPUs since the last call, in the whole process.
   void (*take_tally)(OperationTally& tally);
   // An estimate, from the shapes of the job's shards alone. Only the libraries' scratch can outgrow it.
   std::size_t (*needed_bytes)(const Job& job, const GpuGrant& grant);
@@ -104,7 +104,7 @@ inline constexpr const char* kGpuEntryPointName = "liblinear_gpu_module";
 
 // Raise this whenever a type that crosses into the module changes. Their sizes catch some lapses, but not a
 // new virtual function.
-inline constexpr std::uint64_t kGpuInterfaceVersion = 30;
+inline constexpr std::uint64_t kGpuInterfaceVersion = 31;
 inline constexpr std::uint64_t kGpuInterface = kGpuInterfaceVersion << 48 | sizeof(ProblemState) << 36 |
                                                sizeof(Dataset) << 24 | sizeof(Shard) << 12 | sizeof(Job);
 

@@ -35,7 +35,7 @@ bool GpuPlacer::wants_gpu(const ExpectedTimes& times) {
 
 // A cap that leaves the GPU nothing is the user's wish; a GPU that has nothing to give is a failure.
 bool GpuPlacer::accepts(const GpuPlan& plan, const ExpectedTimes& times) {
-  if (device_ == Device::kGpu && !plan.split.local.empty()) {
+  if (device_ == Device::kGpu && plan.needs_cpu) {
     throw DeviceError(describe_shortage(plan, options_) +
                       (plan.grants.empty() ? "" : ", or let the CPU take the rest with --device mix"));
   }
@@ -78,8 +78,8 @@ void GpuPlacer::follow(GpuPlan& plan, FunctionRef<void()> allocate) {
   }
   std::vector<int> numbers;
   for (const GpuGrant& grant : plan.grants) numbers.push_back(grant.gpu);
-  observer_.runs_on(describe_gpus(numbers, !plan.split.local.empty()));
-  use_.device = plan.split.local.empty() ? "gpu" : "mix";
+  observer_.runs_on(describe_gpus(numbers, plan.needs_cpu));
+  use_.device = plan.needs_cpu ? "mix" : "gpu";
   use_.gpus = static_cast<int>(plan.grants.size());
   use_.gpu_share = plan.gpu_share;
 }

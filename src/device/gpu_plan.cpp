@@ -5,11 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "backend/job_part.h"
 
 namespace lgpu {
 namespace {
+
+// More only wait for memory.
+double useful_threads(int threads) { return std::min(threads, 16); }
 
 std::size_t less_or_zero(std::size_t bytes, std::size_t taken) { return bytes - std::min(bytes, taken); }
 
@@ -71,21 +75,26 @@ GpuGrant grant_one_gpu(const GpuModule& cuda, GpuOptions options, const Communic
   return {gpu, std::min(options.memory, less_or_zero(share, options.library_bytes))};
 }
 
-GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& options, double fill,
-                  NeededBytes needed) {
-  const auto fits = [&](const Job& part, const GpuGrant& grant) {
-    return grant.has_room_for((cuda.*needed)(part, grant));
-  };
+GpuPlan grant_gpus(const GpuModule& cuda, const GpuOptions& options, double fill) {
   GpuPlan plan;
-  std::vector<GpuGrant> grants;
   for (const int gpu : chosen_gpus(cuda, options)) {
     // Other programs' needs come and go, so as much again as the libraries get is left free.
     const std::size_t spare = less_or_zero(cuda.free_bytes(gpu), options.library_bytes);
     const std::size_t bytes = std::min(options.memory, spare);
     if (bytes >= plan.most_bytes) plan.capped = options.memory <= spare;
     plan.most_bytes = std::max(plan.most_bytes, bytes);
-    grants.push_back({gpu, less_or_zero(bytes, options.library_bytes), options.block_values, fill});
+    plan.grants.push_back({gpu, less_or_zero(bytes, options.library_bytes), options.block_values, fill});
   }
+  return plan;
+}
+
+GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& options, double fill,
+                  NeededBytes needed) {
+  const auto fits = [&](const Job& part, const GpuGrant& grant) {
+    return grant.has_room_for((cuda.*needed)(part, grant));
+  };
+  GpuPlan plan = grant_gpus(cuda, options, fill);
+  std::vector<GpuGrant> grants = std::exchange(plan.grants, {});
   const auto estimate = static_cast<double>((cuda.*needed)(job, grants.front()));
   plan.whole_bytes = static_cast<std::size_t>(estimate / fill) + options.library_bytes;
   // Ranks add up their vectors on the host.
@@ -102,6 +111,7 @@ GpuPlan plan_gpus(const GpuModule& cuda, const Job& job, const GpuOptions& optio
   }
   std::vector<std::vector<std::size_t>> hands = deal_shards(level_quotas(most, job.data->shards.size()));
   plan.split.local = std::move(hands.back());
+  plan.needs_cpu = !plan.split.local.empty();
   for (std::size_t g = 0; g < grants.size(); ++g) {
     if (hands[g].empty()) continue;
     plan.grants.push_back(grants[g]);
@@ -131,9 +141,13 @@ OperationTally usual_solve(const GpuShape& shape, double width) {
   return tally;
 }
 
+std::size_t cold_solves(std::size_t problems, std::size_t calls) {
+  constexpr std::size_t kWarmSolvesInOne = 4;
+  return problems + problems * (std::max<std::size_t>(calls, 1) - 1) / kWarmSolvesInOne;
+}
+
 // The rates are one thread's seconds for each value of X, as bench/cpu_rates.py measures them.
 double cpu_seconds(const GpuShape& shape, bool in_batch, int threads) {
-  constexpr int kUsefulThreads = 16;   // more only wait for memory
   constexpr double kFewColumns = 128;  // for which an explicit Hessian saves a lone problem most passes
   struct Rates {
     double alone, in_batch;
@@ -142,7 +156,7 @@ double cpu_seconds(const GpuShape& shape, bool in_batch, int threads) {
       !shape.dense ? (shape.columns <= HotEntries::kMaxColumns ? Rates{17e-9, 9e-9} : Rates{42e-9, 30e-9})
       : shape.columns <= kFewColumns ? Rates{1.3e-9, 8e-9}
                                      : Rates{6.5e-9, 2.2e-9};
-  return shape.values * (in_batch ? rates.in_batch : rates.alone) / std::min(threads, kUsefulThreads);
+  return shape.values * (in_batch ? rates.in_batch : rates.alone) / useful_threads(threads);
 }
 
 double gpu_seconds(const GpuShape& shape, std::size_t problems, std::size_t width, int threads) {
@@ -153,9 +167,7 @@ double gpu_seconds(const GpuShape& shape, std::size_t problems, std::size_t widt
 }
 
 ExpectedTimes expected_times(const Job& job, std::size_t problems, double share, std::size_t widest) {
-  GpuShape shape = shape_for_gpu(*job.data);
-  shape.rows *= share;
-  shape.values *= share;
+  const GpuShape shape = shape_for_gpu(*job.data).share_of_rows(share);
   return {static_cast<double>(problems) * cpu_seconds(shape, job.width > 1, job.threads),
           gpu_seconds(shape, problems, std::max(job.width, widest), job.threads)};
 }
@@ -175,9 +187,7 @@ double softmax_cpu_seconds(const GpuShape& shape, double classes, int threads) {
 
 ExpectedTimes softmax_times(const Job& job, double share) {
   constexpr double kSteps = 8;
-  GpuShape shape = shape_for_gpu(*job.data);
-  shape.rows *= share;
-  shape.values *= share;
+  const GpuShape shape = shape_for_gpu(*job.data).share_of_rows(share);
   const auto classes = static_cast<double>(job.width);
   OperationTally tally;
   tally.add(kEvaluation, kSteps, classes);
@@ -187,6 +197,54 @@ ExpectedTimes softmax_times(const Job& job, double share) {
   return {softmax_cpu_seconds(shape, classes, job.threads),
           shape.upload_seconds(kSlowFloat64, job.threads) + kSlowFloat64.seconds(shape.work(tally)) +
               softmax_host_seconds(shape, classes, tally, job.threads)};
+}
+
+double screen_cpu_seconds(const GpuShape& shape, double queries, int threads) {
+  return queries * shape.values * (shape.dense ? 0.03e-9 : 0.2e-9) / useful_threads(threads);
+}
+
+// One thread sends a screen its rows.
+ExpectedTimes screen_times(const GpuShape& shape, std::size_t labels, int threads) {
+  constexpr double kQueriesOfLabel = 4;
+  OperationTally tally;
+  tally.add(kScreenHighest, kQueriesOfLabel, 1);
+  tally = tally.for_batches(static_cast<double>(labels), kWidestScreen);
+  return {screen_cpu_seconds(shape, tally.problems[kScreenHighest], threads),
+          shape.upload_seconds(kSlowFloat64, 1) + kSlowFloat64.seconds(shape.work(tally))};
+}
+
+double learning_cpu_seconds(const GpuShape& features, double passes, int threads) {
+  return passes * features.values * 7e-9 / useful_threads(threads);
+}
+
+// The solver has its rows in float64.
+GpuWork learning_work(const GpuShape& features, const OperationTally& tally) {
+  GpuWork total;
+  for (int operation = 0; operation < kGpuOperations; ++operation) {
+    const double calls = tally.calls[operation];
+    if (calls == 0) continue;
+    GpuShape own = features.share_of_rows(tally.rows[operation] / calls / features.rows);
+    if (operation < kScoreRows) own.value_bytes = sizeof(double);
+    total.add(own.work(GpuOperation(operation), tally.problems[operation] / calls), calls);
+  }
+  return total;
+}
+
+ExpectedTimes learning_times(const GpuShape& features, double passes, int threads) {
+  constexpr double kTrainingShare = 2.0 / 3, kSolvedShare = 0.12, kCosts = 3, kSolves = 1.5;  // a round's
+  const double rounds = passes / kTrainingShare, rows = kTrainingShare * features.rows;
+  const double solves = kSolves * rounds, solved_rows = kSolvedShare * rows;
+  const OperationTally solve = usual_solve(features, kCosts);
+  OperationTally tally;
+  for (int operation = 0; operation < kScoreRows; ++operation)
+    tally.add(GpuOperation(operation), solves * solve.calls[operation], kCosts, solved_rows);
+  tally.add(kHandOverRows, solves, 1, solved_rows);
+  tally.add(kScoreRows, solves, kCosts, rows);
+  tally.add(kSortScores, rounds, kCosts + 1, rows);
+  tally.add(kFlagRows, rounds + 2 * solves, 1, rows);
+  return {
+      learning_cpu_seconds(features, passes, threads),
+      features.upload_seconds(kSlowFloat64, threads) + kSlowFloat64.seconds(learning_work(features, tally))};
 }
 
 }  // namespace lgpu

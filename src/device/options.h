@@ -18,11 +18,11 @@ struct GpuOptions {
   std::size_t memory = kNoCap;    // the most bytes to take on each GPU
   std::vector<int> numbers = {};  // CUDA's; if there are none, the calling thread's current GPU
 
-  // Tests change these, to reach with little data what users reach with much.
+  // Tests change the next two, to reach with little data what users reach with much.
   std::size_t block_values = std::size_t{1} << 30;  // the most in one matrix; libraries index with 32 bits
   std::size_t library_bytes = std::size_t{128}
                               << 20;  // of `memory`, left for what the libraries take unasked
-  bool always_faster = false;         // for Device::kAuto, however small the job
+  bool always_faster = false;  // auto takes a GPU however small the job, as when rescore's rows are there
 };
 
 // These take any letter case, and throw Error on what they do not understand.

@@ -55,9 +55,9 @@ bool gpu_beats_descent(const DataShape& shape, const TrainOptions& options, std:
   const GpuShape x{shape.rows, shape.columns,
                    shape.is_dense() ? shape.rows * shape.columns : shape.expected.entries, shape.is_dense()};
   const double stiffness = options.cost * shape.expected.sum_of_squares / shape.rows;
-  const double cpu = static_cast<double>(problems * calls) * cpu_seconds(x, problems > 1, shape.threads) / 2;
-  const double gpu =
-      gpu_seconds(x, problems * calls, problems, shape.threads) * std::sqrt(std::max(stiffness, 1.0));
+  const std::size_t solves = cold_solves(problems, calls);
+  const double cpu = static_cast<double>(solves) * cpu_seconds(x, problems > 1, shape.threads) / 2;
+  const double gpu = gpu_seconds(x, solves, problems, shape.threads) * std::sqrt(std::max(stiffness, 1.0));
   return wants_gpu(options.device, options.gpus, {cpu, gpu});
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "comm/communicator.h"
+#include "device/gpu_plan.h"
 #include "linear/objectives.h"
 #include "linear/packed_set.h"
 #include "linear/training_log.h"
@@ -85,10 +86,12 @@ class NewtonMethod final : public Method {
   bool solve_remaining(Queue& queue) {
     std::size_t width = batch_width(packed_->data(), queue.remaining());
     if (ranks_ != nullptr) width = ranks_->least_of(width);
-    if (!placement_ || width > packed_->job().width) {
+    const bool outgrows_gpu = placement_ && placement_->use().gpus > 0 && queue.remaining() > placed_for_;
+    if (!placement_ || width > packed_->job().width || outgrows_gpu) {
+      placed_for_ = queue.remaining();
       packed_->job().width = width;
-      placement_.emplace(packed_->job(), queue.remaining() * set_.calls, options_.device, options_.gpus,
-                         observer_, queue.remaining());
+      placement_.emplace(packed_->job(), cold_solves(queue.remaining(), set_.calls), options_.device,
+                         options_.gpus, observer_, queue.remaining());
       weights_ = Buffer<double>(placement_->width() * packed_->data().columns());
       told_ = {};
     }
@@ -206,7 +209,8 @@ class NewtonMethod final : public Method {
 
   std::optional<PackedSet> packed_;
   std::optional<Placement> placement_;
-  Buffer<double> weights_;  // a batch's, by packed column
+  std::size_t placed_for_ = 0;  // problems at once
+  Buffer<double> weights_;      // a batch's, by packed column
   DeviceUse told_;
 };
 

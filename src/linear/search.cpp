@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <functional>
+#include <iterator>
 #include <limits>
 #include <numeric>
 #include <optional>
 #include <utility>
 
 #include "core/error.h"
+#include "device/gpu_model.h"
 #include "linear/cluster.h"
 #include "linear/extrapolation.h"
 #include "linear/forwarding_observer.h"
@@ -48,12 +51,22 @@ class Path {
   // Starts the subproblem where the solutions were heading.
   void guess() {
     if (solutions_ == 0) return;
-    const double momentum = solutions_ > 2 && move_before_ > 0 ? std::min(move_ / move_before_, 2.0) : 0;
+    const double pace = momentum();
     for (std::size_t j = 0; j < previous_.size(); ++j) {
       const double last = weight(j);
-      weight(j) = extrapolate(last, std::exchange(previous_[j], last), momentum, solver_);
+      weight(j) = extrapolate(last, std::exchange(previous_[j], last), pace, solver_);
     }
     subproblem_.initial = subproblem_.weights;
+  }
+
+  // After guess(): the same for a subproblem of one output whose cost is so many doublings further on.
+  void guess_ahead(std::size_t doublings, Subproblem& later) {
+    if (solutions_ == 0) return;
+    double moves = 1;
+    for (std::size_t k = 0; k < doublings; ++k) moves = 1 + momentum() * moves;
+    for (std::size_t j = 0; j < previous_.size(); ++j)
+      later.weights[j] = previous_[j] + moves * (weight(j) - previous_[j]);
+    later.initial = later.weights;
   }
 
   void solved(const Convergence& end) {
@@ -68,6 +81,10 @@ class Path {
   }
 
  private:
+  double momentum() const {
+    return solutions_ > 2 && move_before_ > 0 ? std::min(move_ / move_before_, 2.0) : 0;
+  }
+
   // Joined classes have the model's weights to themselves.
   double& weight(std::size_t j) {
     return subproblem_.weights[subproblem_.classes.empty() ? j * subproblem_.stride : j];
@@ -97,6 +114,28 @@ double mean_nonzero_weights(std::span<const Fit> fits, int threads) {
   return std::accumulate(counts.begin(), counts.end(), 0.0) / static_cast<double>(fits.size());
 }
 
+// Knows whether all rows are on GPUs.
+class DeviceWatcher final : public ForwardingObserver {
+ public:
+  DeviceWatcher(Observer& next, Device device) : ForwardingObserver(next), on_gpu_(device == Device::kGpu) {}
+
+  void used(const DeviceUse& use) override {
+    on_gpu_ = use.device == "gpu";
+    ForwardingObserver::used(use);
+  }
+  bool on_gpu() const { return on_gpu_; }
+
+ private:
+  bool on_gpu_;
+};
+
+// What the folds have given at one cost.
+struct CostOutcome {
+  std::vector<Convergence> convergence;
+  FoldScores scores;
+  std::vector<Fit> fits = {};  // if it was trained ahead
+};
+
 class Searcher {
  public:
   Searcher(RowSource& rows, std::span<const double> labels, const TrainOptions& options, const Folds& folds,
@@ -107,7 +146,8 @@ class Searcher {
         range_(range),
         regression_(is_regression(options.solver)),
         observer_(observer),
-        withholder_(observer),
+        watcher_(observer, options.device),
+        withholder_(watcher_),
         progress_(withholder_, /*logs=*/false),
         validator_(rows, labels, options, folds, metric,
                    kUsualCosts * (regression_ ? kInsensitivitySteps : 1), progress_) {
@@ -233,34 +273,86 @@ class Searcher {
                                    : std::all_of(paths.begin(), paths.end(), std::mem_fn(&Path::meets_rule));
       settled = rule_is_met || step == 0 ? settled + 1 : 0;
       progress_.begin(done(step), done(step + 1));
-      train(fits, paths, candidate);
+      train(fits, paths, candidate, static_cast<std::size_t>(costs - step));
       idle = !best || improves(candidate, *best) ? 0 : idle + 1;
       if (idle == 0) best = candidate;
       record(candidate);
       candidate.cost *= 2;
       for (Path& path : paths) path.double_cost();
     }
+    ahead_.clear();
     if (!has_ended()) observer_.log("WARNING: maximum C reached.\n");
   }
 
-  void train(std::span<Fit> fits, std::span<Path> paths, Candidate& candidate) {
-    const auto for_each_path = [&](const auto& work) {
-      parallel_for(threads_for(paths.size() * validator_.columns(), 1 << 16, validator_.threads()),
-                   paths.size(), work);
+  void for_each_path(std::size_t paths, FunctionRef<void(std::size_t)> work) const {
+    parallel_for(threads_for(paths * validator_.columns(), 1 << 16, validator_.threads()), paths, work);
+  }
+
+  // A GPU reads X as fast for a narrow batch as for a few folds. It is worth the poorer guesses.
+  std::size_t costs_at_once(std::span<const Fit> fits) const {
+    const auto is_plain = [](const Fit& fit) {
+      return fit.subproblems.size() == 1 && fit.model.outputs() == 1;
     };
-    for_each_path([&](std::size_t i) { paths[i].guess(); });
+    if (!watcher_.on_gpu() || !is_primal_l2(options_.solver) || options_.cluster != nullptr ||
+        unproven_ > 0 || !std::ranges::all_of(fits, is_plain))
+      return 1;
+    return std::min(kWidestNarrowBatch / fits.size(), Validator::kMostTogether);
+  }
+
+  // Trains the candidate's cost and the next ones in one batch. A warning would not say whose it is, so then
+  // nothing is kept.
+  void train_ahead(std::span<Path> paths, const Candidate& candidate, std::size_t costs) {
+    std::vector<Fit> fits;
+    for (std::size_t k = 0; k < costs; ++k) {
+      std::ranges::move(validator_.fits({0, folds_.count}, std::ldexp(candidate.cost, static_cast<int>(k)),
+                                        candidate.insensitivity),
+                        std::back_inserter(fits));
+    }
+    for_each_path(fits.size(), [&](std::size_t i) {
+      paths[i % paths.size()].guess_ahead(i / paths.size(), fits[i].subproblems[0]);
+    });
     const std::vector<Convergence> convergence = validator_.train(fits);
-    for_each_path([&](std::size_t i) { paths[i].solved(convergence[i]); });
-    validator_.predict(fits);
-    FoldScores scores = validator_.scores();
-    candidate.score = scores.overall;
-    candidate.fold_scores = std::move(scores.by_fold);
+    if (!withholder_.take().empty()) return;
+    std::size_t i = 0;
+    for (FoldScores& scores : validator_.score_together(fits)) {
+      CostOutcome& outcome = ahead_.emplace_back(CostOutcome{{}, std::move(scores)});
+      for (; outcome.fits.size() < paths.size(); ++i) {
+        outcome.convergence.push_back(convergence[i]);
+        outcome.fits.push_back(std::move(fits[i]));
+      }
+    }
+  }
+
+  // Leaves the solutions in `fits`.
+  CostOutcome solve(std::span<Fit> fits) {
+    if (ahead_.empty()) {
+      std::vector<Convergence> convergence = validator_.train(fits);
+      validator_.predict(fits);
+      return {std::move(convergence), validator_.scores()};
+    }
+    CostOutcome outcome = std::move(ahead_.front());
+    ahead_.pop_front();
+    for_each_path(fits.size(), [&](std::size_t i) {
+      std::copy_n(outcome.fits[i].model.weights.get(), fits[i].model.weight_count(),
+                  fits[i].model.weights.get());
+    });
+    return outcome;
+  }
+
+  void train(std::span<Fit> fits, std::span<Path> paths, Candidate& candidate, std::size_t costs_left) {
+    for_each_path(paths.size(), [&](std::size_t i) { paths[i].guess(); });
+    const std::size_t together = std::min(costs_at_once(fits), costs_left);
+    if (ahead_.empty() && together > 1) train_ahead(paths, candidate, together);
+    CostOutcome outcome = solve(fits);
+    for_each_path(paths.size(), [&](std::size_t i) { paths[i].solved(outcome.convergence[i]); });
+    candidate.score = outcome.scores.overall;
+    candidate.fold_scores = std::move(outcome.scores.by_fold);
     candidate.nonzero_weights = mean_nonzero_weights(fits, validator_.threads());
     std::vector<Warning> warnings = withholder_.take();
     unproven_ += warnings.empty() ? 0 : 1;
     if (search_.tried.empty() || is_better(candidate, search_.best)) {
       search_.best = candidate;
-      search_.convergence = convergence;
+      search_.convergence = std::move(outcome.convergence);
       warnings_of_best_ = std::move(warnings);
     }
   }
@@ -296,11 +388,13 @@ class Searcher {
   SearchRange range_;
   bool regression_;
   Observer& observer_;
+  DeviceWatcher watcher_;
   Withholder withholder_;
   PartialProgress progress_;
   Validator validator_;
   double longest_row_squares_ = 0;
-  double largest_value_ = 0;  // of those other than the bias
+  double largest_value_ = 0;       // of those other than the bias
+  std::deque<CostOutcome> ahead_;  // of the next costs
   Search search_;
   std::vector<Warning> warnings_of_best_;
   std::size_t unproven_ = 0;  // candidates

@@ -1,6 +1,7 @@
 #include "linear/validator.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/error.h"
 #include "data/pack.h"
@@ -116,6 +117,43 @@ void Validator::predict(std::span<const Fit> fits) {
     }
   });
   if (options_.cluster != nullptr) scorecard_->share(*options_.cluster);
+}
+
+// Each sum is predict_entries()'s. As each waits for its own last term, several take no longer than one.
+std::vector<FoldScores> Validator::score_together(std::span<const Fit> fits) const {
+  const std::size_t sets = fits.size() / folds_.count;
+  std::vector<Scorecard> cards(sets, scorecard_.value());
+  std::vector<ModelView> models;
+  std::vector<std::vector<std::size_t>> class_numbers;
+  for (const Fit& fit : fits) {
+    models.push_back(fit.model.view());
+    class_numbers.push_back(cards[0].class_numbers(models.back()));
+  }
+  scan([&](std::size_t, std::size_t first_row, const RowBlock& block) {
+    std::vector<double> decision_values(input_.classes().labels.size() + 1);
+    for (std::size_t i = 0; i < block.rows; ++i) {
+      const auto place = [&](std::size_t set) {
+        return std::min(set, sets - 1) * folds_.count + fold_of_row_[first_row + i];
+      };
+      const double *first = models[place(0)].weights, *second = models[place(1)].weights,
+                   *third = models[place(2)].weights;
+      std::array<double, kMostTogether> sums{};
+      for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e) {
+        const std::size_t j = block.columns[e];
+        const double value = block.values[e];
+        sums = {sums[0] + first[j] * value, sums[1] + second[j] * value, sums[2] + third[j] * value};
+      }
+      for (std::size_t set = 0; set < sets; ++set) {
+        const ModelView& model = models[place(set)];
+        decision_values[0] = sums[set];
+        cards[set].record(first_row + i, prediction_from(model, decision_values.data()), model,
+                          class_numbers[place(set)], decision_values.data());
+      }
+    }
+  });
+  std::vector<FoldScores> scores(sets);
+  std::ranges::transform(cards, scores.begin(), [&](const Scorecard& card) { return card.scores(threads_); });
+  return scores;
 }
 
 Score Validator::score() const {

@@ -28,6 +28,11 @@ class Validator {
   // Predicts the rows that these consecutive folds hold out.
   void predict(std::span<const Fit> fits);
 
+  // The scores of up to kMostTogether sets of all folds' models, which lie one after another and have one
+  // output each. It reads the rows once. There must be no other ranks.
+  static constexpr std::size_t kMostTogether = 3;
+  std::vector<FoldScores> score_together(std::span<const Fit> fits) const;
+
   // These tell of each row's last prediction.
   const std::vector<double>& predictions() const { return scorecard_->predictions(); }
   Score score() const;

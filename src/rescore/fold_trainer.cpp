@@ -127,8 +127,8 @@ std::optional<FoldRows::Members> FoldTrainer::choose_members(std::size_t slot, d
 
 // Each batch has one positive cost, and starts as far from the batch before as it ended last time.
 void FoldTrainer::solve(const Selection& selection, double rows_each) {
-  std::vector<double> labels(selection.size);
-  std::fill_n(labels.begin(), selection.targets, 1);
+  Buffer<double> labels(selection.size);
+  for_each_row(selection.targets, machine_.threads, [&](std::size_t i) { labels[i] = 1; });
   const auto read = [&](std::size_t i, double* values) {
     std::copy_n(table_.matrix.row(selection.rows[i]), columns_, values);
   };

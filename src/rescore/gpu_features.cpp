@@ -8,16 +8,6 @@
 namespace lgpu::rescore {
 namespace {
 
-// The CPU's rate is measured, for one thread. The GPU's are estimates.
-ExpectedTimes expected_learning(const FeatureMatrix& matrix, double passes, int threads) {
-  constexpr int kUsefulThreads = 16;
-  constexpr double kCpuPerValue = 7e-9, kGpuPerValue = 0.05e-9;  // in each pass
-  constexpr double kUploadPerValue = 0.5e-9, kLaunchesPerPass = 30e-3;
-  const auto values = static_cast<double>(matrix.rows * matrix.stride);
-  return {passes * values * kCpuPerValue / std::min(threads, kUsefulThreads),
-          values * kUploadPerValue + passes * (kLaunchesPerPass + values * kGpuPerValue)};
-}
-
 // Returns null if they do not fit. Otherwise `machine` has them, and what is left for the solver.
 std::unique_ptr<FoldRows> upload_features(const FeatureMatrix& matrix, Machine& machine, GpuUsage& usage) {
   const GpuModule& cuda = load_gpu_module();
@@ -42,7 +32,8 @@ std::unique_ptr<FoldRows> upload_features(const FeatureMatrix& matrix, Machine& 
 
 void with_features_placed(const FeatureMatrix& matrix, double passes, const Machine& machine,
                           Observer& observer, FunctionRef<void(const Machine&)> learn) {
-  const ExpectedTimes times = expected_learning(matrix, passes, machine.threads);
+  const auto size = static_cast<double>(matrix.rows), stride = static_cast<double>(matrix.stride);
+  const ExpectedTimes times = learning_times({size, stride, size * stride, true}, passes, machine.threads);
   if (machine.gpus.numbers.size() > 1 || !wants_gpu(machine.device, machine.gpus, times))
     return learn(machine);
   bool has_begun = false;

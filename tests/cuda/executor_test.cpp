@@ -133,6 +133,14 @@ TEST_CASE("executor: long vectors and wide batches") {
   check_whole(random_dataset({50, 7, 0.5}, false, Precision::kDouble), 300);
 }
 
+TEST_CASE("executor: dense gradients of narrow batches, and of one that is just too wide") {
+  const TestDevice device(Races::kAll);
+  if (device.missing()) return;
+  const Dataset data = random_dataset({gpu::kGroupRows + 91, 37, 0.5}, true, Precision::kSingle);
+  const std::size_t width = GENERATE(std::size_t{4}, kWidestNarrowBatch - 1, kWidestNarrowBatch + 1);
+  check_executor(data, width, {1 << 22, 1 << 22});
+}
+
 TEST_CASE("executor: dense rows for teams of every size, and too long for any") {
   const TestDevice device(Races::kAll);
   if (device.missing()) return;

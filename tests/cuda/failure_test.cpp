@@ -230,7 +230,8 @@ TEST_CASE("failures: a GPU that goes wrong after its self-check gives no model")
   const TestDevice device;
   // cuBLAS's products are 1% too large, or our own kernel never sums a row.
   const bool dense = GENERATE(true, false);
-  Task task({.rows = 500, .columns = 140, .per_row = dense ? 0U : 40U, .classes = 3}, {dense});
+  const int classes = dense ? kWidestNarrowBatch + 1 : 3;
+  Task task({.rows = 500, .columns = 140, .per_row = dense ? 0U : 40U, .classes = classes}, {dense});
   task.options.gpus.always_faster = true;
   task.solve(Device::kGpu);
   simulator::reset({.wrong_products = true});
@@ -239,6 +240,20 @@ TEST_CASE("failures: a GPU that goes wrong after its self-check gives no model")
   task.solve(Device::kAuto);
   CHECK(task.transcript.warnings.size() == 1);
   task.certify_weights();
+}
+
+// Such a gradient looks lost in rounding, so training starts again in float64, which has another kernel.
+TEST_CASE("failures: a narrow batch's kernel that goes wrong after its self-check spoils no model") {
+  const TestDevice device;
+  Table table = make_table({.rows = 2000, .columns = 140, .classes = 3});
+  TrainOptions options = options_for(Solver::kLogistic);
+  options.device = Device::kGpu;
+  options.cost = 0.01;
+  Task({.rows = 100, .columns = 140, .classes = 3}, {}).solve(Device::kGpu);
+  simulator::reset({.wrong_own_products = true});
+  Transcript transcript;
+  const Model model = train(table, table.labels, options, transcript);
+  CHECK(certify(table, model.view(), options).gradient_ratio <= 1);
 }
 
 TEST_CASE("failures: cancelling leaves nothing on the GPU") {

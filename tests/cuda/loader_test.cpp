@@ -177,6 +177,19 @@ TEST_CASE("loader: nothing is loaded for a small job, and no module without a GP
   CHECK_THAT(without.err, (Contains("no NVIDIA driver") || Contains("sees no GPU")) && !Contains("gpu-cuda"));
 }
 
+TEST_CASE("loader: CUDA starts while the file is read") {
+  const Folder folder;
+  install(folder);
+  // The rows come only once the module is loaded.
+  folder.output_of("mkfifo rows\n" + kWithDriver + R"(app/bin/train -s 0 --device gpu rows model &
+      exec 3>rows
+      timeout 20 sh -c "until grep -q gpu-cuda /proc/$!/maps; do sleep 0.01; done"
+      cat data >&3
+      exec 3>&-
+      wait $!)");
+  CHECK_THAT(folder.read("model"), Contains("nr_feature 3"));
+}
+
 TEST_CASE("loader: the library finds its module beside its real file") {
   const TestDevice device;
   const Folder folder;

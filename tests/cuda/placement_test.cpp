@@ -200,6 +200,25 @@ TEST_CASE("placement: the rule behind auto") {
   CHECK(repays({2'400'000'000, 2048, true}, 1000, 16));
   CHECK(repays({1'000'000'000, 3'000'000, false}, 1, 8));
   CHECK(!repays({1'000'000'000, 28, true}, 1, 2));  // the upload takes longer than the CPU's few passes
+
+  // A search starts each cost from the last.
+  const Shape rcv1{49'600'000, 47'236, false};
+  CHECK(repays(rcv1, 5 * 20, 16));
+  CHECK(!repays(rcv1, cold_solves(5, 20), 16));
+}
+
+TEST_CASE("placement: the rule behind auto, for labels and for rescoring") {
+  const auto text = [](double values) { return GpuShape{values / 73, 47'236, values}; };
+  CHECK(screen_times(text(1e8), 10'000, 16).favour_gpu());
+  CHECK(screen_times(text(1e7), 1000, 2).favour_gpu());
+  CHECK(!screen_times(text(1e7), 1000, 16).favour_gpu());
+  CHECK(!screen_times(text(1e6), 2000, 2).favour_gpu());
+
+  const auto matches = [](double rows) { return GpuShape{rows, 24, 24 * rows, true}; };
+  CHECK(learning_times(matches(215e6), 20, 8).favour_gpu());
+  CHECK(learning_times(matches(5e6), 20, 2).favour_gpu());
+  CHECK(!learning_times(matches(5e6), 20, 16).favour_gpu());
+  CHECK(!learning_times(matches(2e5), 20, 1).favour_gpu());
 }
 
 TEST_CASE("placement: auto leaves descent for a GPU that is faster, if there is one") {
@@ -209,7 +228,8 @@ TEST_CASE("placement: auto leaves descent for a GPU that is faster, if there is 
   };
   const TestDevice device;
   Table table = make_table({.rows = 100, .columns = 900, .per_row = 20, .classes = 3});
-  TrainOptions options = options_for(GENERATE(Solver::kSquaredHingeDual, Solver::kLogisticDual));
+  TrainOptions options =
+      options_for(GENERATE(Solver::kSquaredHingeDual, Solver::kLogisticDual, Solver::kSquaredRegressionDual));
   options.device = Device::kAuto;
   const auto choice = [&](bool faster, int gpus) {
     simulator::reset({.devices = gpus});

@@ -2,6 +2,9 @@
 
 #include "cuda/runtime/pool.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "cuda/runtime/device_scope.h"
 #include "cuda/runtime/gpu.h"
 #include "device/gpu_module.h"
@@ -45,6 +48,23 @@ TEST_CASE("pool: a second fit creates no handle and allocates nothing, until the
   task.solve(Device::kGpu);
   CHECK((task.weights == expected));
   CHECK(simulator::counters().handles > first.handles);
+}
+
+TEST_CASE("pool: a forked child releases nothing of its parent's") {
+  const TestDevice device;
+  Task task({.rows = 100, .columns = 5, .classes = 3}, {});
+  task.solve(Device::kGpu);
+  const auto calls_to_release = [] {
+    const std::size_t before = simulator::counters().calls;
+    release_gpu_memory();
+    return simulator::counters().calls - before;
+  };
+  const pid_t child = fork();
+  if (child == 0) _exit(calls_to_release() == 0 ? 0 : 1);
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(calls_to_release() > 0);
 }
 
 TEST_CASE("pool: it is bounded, and counts towards the next job's cap") {

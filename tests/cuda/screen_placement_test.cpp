@@ -45,6 +45,31 @@ TEST_CASE("screen: several GPUs share the rows, and auto leaves a small job alon
   CHECK((given.heard.use.gpus == 2 && simulator::counters().started_devices == 0b101));
 }
 
+TEST_CASE("screen: the model of a GPU's times has about the launches and waits that are counted") {
+  const TestDevice device;
+  LabelCase given(kFewLabelledRows);
+  OperationTally tally;
+  load_gpu_module().take_tally(tally);
+  given.train(Device::kGpu);
+  load_gpu_module().take_tally(tally);
+  CHECK((tally.problems[kScreenHighest] >= 17 && tally.problems[kScreenLosses] >= 17));
+  const GpuWork work = GpuShape{300, 200, 300 * 9}.work(tally);
+  CHECK(work.launches == Approx(simulator::counters().launches).epsilon(0.3));
+  CHECK(work.waits == Approx(simulator::counters().waits).epsilon(0.3).margin(20));
+}
+
+TEST_CASE("screen: if memory is taken after planning, mix and auto plan again with less") {
+  const TestDevice device;
+  LabelCase given({.rows = 700, .columns = 101, .classes = 15});
+  given.options.cost = 0.002;
+  given.options.gpus.always_faster = true;
+  given.train(Device::kGpu);
+  const std::size_t needed = given.heard.use.peak_gpu_bytes;
+  simulator::reset({.capacity = 2 * needed, .blas_workspace = needed * 3 / 2});
+  given.certify(given.train(GENERATE(Device::kMix, Device::kAuto)));
+  CHECK((given.heard.use.device == "mix" && given.heard.warnings.empty()));
+}
+
 TEST_CASE("screen: a GPU that lies is found out") {
   const TestDevice device;
   LabelCase given({.rows = 300, .columns = 40, .per_row = GENERATE(0U, 9U), .classes = 14});

@@ -94,6 +94,23 @@ TEST_CASE("screen: hits and losses are those of plain loops, in several blocks a
   }
 }
 
+TEST_CASE("screen: more dense rows than one call of cuBLAS takes") {
+  const TestDevice device;
+  if (device.missing()) return;
+  constexpr std::uint32_t kRows = (1 << 19) + 3;
+  Table table;
+  for (std::uint32_t row = 0; row < kRows; ++row) {
+    table.add(0, row < 2 || row + 2 >= kRows ? 1 : -1);
+    table.end_row(1);
+  }
+  const auto x = descent::pack_dense_rows(table, survey(table), Precision::kSingle, 1);
+  const auto screen = load_gpu_module().make_screen({*x, {0, kRows}, {}, 32, 0, 1}, {});
+  const SparseVector weights{{0}, {2}};
+  const Screen::LossQuery query{&weights, {}};
+  screen->start_losses(LossKind::kHinge, {&query, 1});
+  CHECK(screen->finish_losses() == std::vector<double>{4 * 3});
+}
+
 TEST_CASE("screen: labels are proven on a GPU, and with half of the memory that they need") {
   const TestDevice device;
   if (device.missing()) return;

@@ -115,6 +115,45 @@ TEST_CASE("traffic: X crosses once for all classes, folds and costs of a search"
   CHECK(simulator::counters().overlapping_bytes == table.rows() * row_bytes);
 }
 
+TEST_CASE("traffic: a search for one output trains three costs at a time, and finds what the CPU does") {
+  const TestDevice device;
+  const bool regression = GENERATE(false, true);
+  Table table = make_table({.rows = 200, .columns = 6, .classes = regression ? 0 : 2});
+  TrainOptions options = options_for(regression ? Solver::kSquaredRegression : Solver::kLogistic);
+  options.tolerance = 1e-7;
+  options.gpus.always_faster = true;
+  Transcript transcript;
+  const Folds folds = draw_folds(table.rows(), 5, transcript);
+  const auto search = [&](Device wanted) {
+    options.device = wanted;
+    take_tally();
+    // Regression has two sweeps, or more.
+    return search_parameters(table, table.labels, options, folds, {0x1p-8, 1, 0x1p-2}, transcript,
+                             regression ? std::optional<Metric>() : Metric::kLogLoss);
+  };
+  const Search expected = search(Device::kCpu), found = search(GENERATE(Device::kGpu, Device::kAuto));
+  const OperationTally tally = take_tally();
+  CHECK(tally.problems[kEvaluation] > 8 * tally.calls[kEvaluation]);
+  REQUIRE(found.tried.size() == expected.tried.size());
+  for (std::size_t i = 0; i < found.tried.size(); ++i) {
+    CHECK(found.tried[i].cost == expected.tried[i].cost);
+    CHECK_THAT(found.tried[i].fold_scores,
+               Catch::Matchers::Approx(expected.tried[i].fold_scores).epsilon(1e-4));
+  }
+  CHECK(found.convergence.at(4).objective == Approx(expected.convergence.at(4).objective));
+  CHECK(transcript.warnings.empty());
+
+  // Warnings still count the candidates one by one.
+  if (regression) return;  // whose first step is often the last
+  options.max_iterations = 1;
+  options.tolerance = 1e-12;
+  search(Device::kCpu);
+  const std::vector<std::string> warnings = std::exchange(transcript.warnings, {});
+  search(Device::kGpu);
+  REQUIRE((!warnings.empty() && transcript.warnings.size() == warnings.size()));
+  CHECK(transcript.warnings.back() == warnings.back());
+}
+
 TEST_CASE("traffic: the preconditioner at a trial point is under way before the verdict") {
   const TestDevice device;
   // The whole Hessian, and a diagonal once a step has wanted a new one.
@@ -271,7 +310,7 @@ TEST_CASE("traffic: one sparse problem has cuSPARSE, and a batch our own kernel"
 
 // Small versions of the benchmark's: psm, even-odd, fashion, embeddings, news, clicks, topics and a
 // regression.
-TEST_CASE("traffic: a GPU reads X at most 1.25 times as often as the CPU, alone or not") {
+TEST_CASE("traffic: a GPU reads X at most 1.25 times as often as the CPU, alone, in pairs or in mix") {
   const TestDevice device;
   const Shape shape =
       GENERATE(Shape{.rows = 3000, .columns = 20, .classes = 0},
@@ -293,12 +332,16 @@ TEST_CASE("traffic: a GPU reads X at most 1.25 times as often as the CPU, alone 
     take_tally();
     for (const SolverStatus& end : placement.solve(task.batch, task.weights, false))
       CHECK(end.termination == Termination::kConverged);
+    CHECK(placement.use().device == (wanted == Device::kMix ? "mix" : "gpu"));
     return take_tally().passes() / placement.use().gpus;
   };
   CAPTURE(shape.columns, shape.classes, solver, passes);
   CHECK(passes_on(Device::kGpu) <= 1.25 * passes);
   task.options.gpus.numbers = {0, 1};
   CHECK(passes_on(Device::kGpu) <= 1.25 * passes);
+  task.options.gpus.numbers = {};
+  task.cap_at_share(0.9);
+  CHECK(passes_on(Device::kMix) <= 1.25 * passes);
 }
 
 TEST_CASE("traffic: the model of a GPU's times has about the launches and waits that are counted") {

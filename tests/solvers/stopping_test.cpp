@@ -12,6 +12,7 @@
 #include "solvers/newton/radius.h"
 #include "solvers/newton/rounding.h"
 #include "solvers/newton/trust_region.h"
+#include "solvers/softmax/proof.h"
 #include "support/catch.h"
 
 namespace lgpu::test {
@@ -33,6 +34,38 @@ TEST_CASE("the gap test keeps the best bound, and charges the objective's noise"
   near_zero.allow_for_free_bias(1e6);
   CHECK(near_zero.is_met(0.9e-8));
   CHECK(!near_zero.is_met(1.1e-8));
+}
+
+// One of two ranks, which takes the larger of its own value and the last that the other had.
+class SecondRank final : public Communicator {
+ public:
+  explicit SecondRank(double& largest) : largest_(largest) { size_ = 2; }
+
+ private:
+  void reduce_in_place(void* values, std::size_t /*count*/, Number /*type*/, Reduction reduction) override {
+    auto* const own = static_cast<double*>(values);
+    if (reduction == Reduction::kMost) largest_ = *own = std::max(*own, largest_);
+  }
+
+  double& largest_;
+};
+
+TEST_CASE("ranks that store their rows differently agree on softmax's gap") {
+  const auto gap_of = [](std::size_t stride, Communicator* ranks) {
+    Dataset data;
+    data.precision = Precision::kSingle;
+    data.rows = 1000;
+    data.stride = stride;
+    const Job job{.data = &data, .labels = {}, .part = {ranks}};
+    const softmax::ClassVectors vectors(job, 3);
+    return softmax::Proof(job, vectors, 0.01).gap({.weights = {}, .objective = 100, .rows = {}});
+  };
+  const double dense = gap_of(16, nullptr);
+  REQUIRE(gap_of(0, nullptr) < dense);
+  double largest = 0;
+  SecondRank rank(largest);
+  CHECK(gap_of(16, &rank) == dense);
+  CHECK(gap_of(0, &rank) == dense);
 }
 
 TEST_CASE("the radius is unbounded until a step disappoints, and grows only at its boundary") {

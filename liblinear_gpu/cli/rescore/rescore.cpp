@@ -10,6 +10,7 @@
 #include "cli/rescore/results.h"
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "device/gpu_module.h"
 #include "io/messages.h"
 #include "io/numbers.h"
 #include "rescore/error_estimates.h"
@@ -59,6 +60,7 @@ class RescoreRun final : public Observer {
   void run() {
     check_files(command_);
     for (const std::string& warning : command_.warnings) warn(warning);
+    const std::future<void> starting = start_gpus_early(command_.machine.device, command_.machine.gpus);
     read();
     end_phase("reading");
     const rescore::Spectra spectra(table_, threads_, *this);

@@ -2,14 +2,17 @@
 
 #include "cli/common/program.h"
 #include "cli/svm/svm_train_run.h"
+#include "device/gpu_module.h"
 #include "io/data_file.h"
 
 int main(int argc, char** argv) {
   using namespace lgpu;
   return cli::run_program(argc, argv, [](cli::Words words) {
     Communicator alone;
-    cli::SvmTrainRun run(
-        cli::parse_svm_train_command(words, "svm-train", "train a kernel SVM, in LIBSVM's place"), alone);
+    cli::SvmTrainCommand command =
+        cli::parse_svm_train_command(words, "svm-train", "train a kernel SVM, in LIBSVM's place");
+    const std::future<void> starting = start_gpus_early(command.line.device, command.line.gpus);
+    cli::SvmTrainRun run(std::move(command), alone);
     run.check_outputs({run.data_path()});
     InputFile input(run.data_path(), "input");
     const DataFile data(input, run.reading(), run.observer());

@@ -4,33 +4,18 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/stopwatch.h"
-#include "device/gpu_plan.h"
-#include "device/listing.h"
 
 namespace lgpu::descent {
 namespace {
 
-// At the first width, a warp's lanes all read one row of the panel. The second makes launches few.
-constexpr std::size_t kLeastGpuWidth = 32, kMostGpuWidth = 256;
+// At this width, a warp's lanes all read one row of the panel.
+constexpr std::size_t kLeastGpuWidth = 32;
 
 // Two devices' scores may differ by this many times the error that each allows for.
 constexpr double kErrorsApart = 8;
-
-std::vector<GpuGrant> grant_each_gpu(const GpuModule& cuda, GpuOptions options) {
-  const Communicator alone;
-  const std::vector<int> numbers =
-      options.numbers.empty() ? std::vector{cuda.current_gpu()} : options.numbers;
-  std::vector<GpuGrant> grants;
-  for (const int number : numbers) {
-    options.numbers = {number};
-    GpuGrant& grant = grants.emplace_back(grant_one_gpu(cuda, options, alone));
-    grant.bytes -= std::min(grant.bytes, options.library_bytes);
-    grant.block_values = options.block_values;
-  }
-  return grants;
-}
 
 // Whether `b` has each hit of `a` with about the same score, unless rounding could have cut that row off.
 bool has_hits_of(const Screen::HighestQuery& a, const Screen::HighestQuery& b, const RowMatrix& x,
@@ -54,80 +39,64 @@ PlacedScreen::PlacedScreen(const RowMatrix& x, std::span<const double> row_weigh
     : x_(x),
       row_weights_(row_weights),
       problems_(problems),
-      resources_(resources),
-      whole_(make_cpu_screen(x, {0, x.rows}, row_weights, resources.threads)) {
-  if (wants_gpu(resources.device, resources.gpus, expected_times(x.rows))) {
-    Stopwatch stopwatch;
-    try {
-      start_gpus();
-    } catch (const DeviceError& failure) {
-      give_up(failure);
-    }
-    start_seconds_ = stopwatch.lap();
-  }
-  if (parts_.empty()) resources.observer.runs_on(describe_cpu());
+      threads_(resources.threads),
+      placer_(resources.device, resources.gpus, resources.observer),
+      whole_(make_cpu_screen(x, {0, x.rows}, row_weights, threads_)) {
+  placer_.wants_gpu(times_for(1));
+  place();
 }
 
-// For screening so many rows. The GPU's figures are estimates.
-ExpectedTimes PlacedScreen::expected_times(std::size_t rows) const {
-  constexpr double kScreenings = 4;   // of each problem
-  constexpr int kUsefulThreads = 16;  // more only wait for memory
-  constexpr double kUploadPerValue = 2e-9, kSendingPerQuery = 30e-6;
-  const double on_cpu = x_.dense ? 0.03e-9 : 0.2e-9, on_gpu = x_.dense ? 0.0002e-9 : 0.003e-9;
-  const double values =
-      static_cast<double>(x_.entries) * static_cast<double>(rows) / static_cast<double>(x_.rows);
-  const double queries = kScreenings * static_cast<double>(problems_);
-  return {queries * values * on_cpu / std::min(resources_.threads, kUsefulThreads),
-          values * kUploadPerValue + queries * (values * on_gpu + kSendingPerQuery)};
+ExpectedTimes PlacedScreen::times_for(double share) const {
+  const GpuShape shape{static_cast<double>(x_.rows), static_cast<double>(x_.columns()),
+                       static_cast<double>(x_.entries), x_.dense,
+                       x_.precision == Precision::kSingle ? 4.0 : 8.0};
+  return screen_times(shape.share_of_rows(share), problems_, threads_);
 }
 
-// Another program may take the memory that was free.
-void PlacedScreen::start_gpus() {
-  constexpr int kMostPlans = 3;
+void PlacedScreen::place() {
+  Stopwatch stopwatch;
+  placer_.try_gpus([&] { place_on_gpus(); });
+  if (parts_.empty()) placer_.note_cpu();
+  placer_.use().start_seconds += stopwatch.lap();
+}
+
+void PlacedScreen::place_on_gpus() {
   const GpuModule& cuda = load_gpu_module();
-  std::vector<GpuGrant> grants = grant_each_gpu(cuda, resources_.gpus);
-  for (int plans = 1;; ++plans) {
-    try {
-      return deal_rows(cuda, grants);
-    } catch (const OverGrant&) {
-      if (resources_.device == Device::kGpu || plans == kMostPlans) throw;
-    }
-    move_to_cpu();
-    for (GpuGrant& grant : grants) grant.bytes /= 2;
-  }
+  std::vector<GpuScreenJob> jobs;
+  GpuPlan plan = deal_rows(cuda, jobs);
+  if (!placer_.accepts(plan, times_for(plan.gpu_share))) return;
+  std::vector<std::unique_ptr<GpuScreen>> parts;
+  placer_.follow(plan, [&] {
+    for (std::size_t g = 0; g < jobs.size(); ++g) parts.push_back(cuda.make_screen(jobs[g], plan.grants[g]));
+  });
+  placer_.note_memory();
+  parts_ = std::move(parts);
+  if (plan.needs_cpu) rest_ = make_cpu_screen(x_, {jobs.back().rows.last, x_.rows}, row_weights_, threads_);
 }
 
-void PlacedScreen::deal_rows(const GpuModule& cuda, std::span<const GpuGrant> grants) {
-  std::vector<GpuScreenJob> jobs;
+// Adds a job for each of the plan's grants.
+GpuPlan PlacedScreen::deal_rows(const GpuModule& cuda, std::vector<GpuScreenJob>& jobs) const {
+  GpuPlan plan = grant_gpus(cuda, placer_.options(), placer_.fill());
+  const std::vector<GpuGrant> grants = std::exchange(plan.grants, {});
+  const GpuScreenJob whole{x_, {0, x_.rows}, row_weights_, kLeastGpuWidth, score_error(), threads_};
+  plan.whole_bytes = cuda.screen_bytes(whole, grants.front()) + placer_.options().library_bytes;
   std::size_t dealt = 0;
   for (std::size_t g = 0; g < grants.size(); ++g) {
     const Range share{dealt, dealt + divide_up(x_.rows - dealt, grants.size() - g)};
-    dealt = jobs.emplace_back(largest_job(cuda, grants[g], share)).rows.last;
+    const GpuScreenJob job = largest_job(cuda, grants[g], share);
+    if (job.rows.size() == 0) continue;
+    dealt = jobs.emplace_back(job).rows.last;
+    plan.grants.push_back(grants[g]);
   }
-  if (dealt == 0 || (dealt < x_.rows && resources_.device == Device::kGpu)) {
-    throw OverGrant(std::string("the data does not fit in the GPU's memory. Allow or free more of it") +
-                    (dealt > 0 ? ", or use --device mix" : ""));
-  }
-  if (!wants_gpu(resources_.device, resources_.gpus, expected_times(dealt))) return;
-
-  std::vector<int> numbers;
-  for (std::size_t g = 0; g < grants.size(); ++g) {
-    if (jobs[g].rows.size() == 0) continue;
-    Part& part = parts_.emplace_back();
-    GpuGrant grant = grants[g];
-    grant.usage = &part.usage;
-    part.screen = cuda.make_screen(jobs[g], grant);
-    numbers.push_back(grant.gpu);
-  }
-  gpu_rows_ = dealt;
-  if (dealt < x_.rows) rest_ = make_cpu_screen(x_, {dealt, x_.rows}, row_weights_, resources_.threads);
-  resources_.observer.runs_on(describe_gpus(numbers, rest_ != nullptr));
+  plan.needs_cpu = dealt < x_.rows;
+  plan.gpu_share = static_cast<double>(dealt) / static_cast<double>(x_.rows);
+  return plan;
 }
 
 // It gives up width before rows, and may have none left.
 GpuScreenJob PlacedScreen::largest_job(const GpuModule& cuda, const GpuGrant& grant, Range wanted) const {
-  const std::size_t widest = std::clamp(std::bit_ceil(problems_), kLeastGpuWidth, kMostGpuWidth);
-  GpuScreenJob job{x_, wanted, row_weights_, widest, score_error(), resources_.threads};
+  const std::size_t widest = std::clamp(std::bit_ceil(problems_), kLeastGpuWidth, kWidestScreen);
+  GpuScreenJob job{x_, wanted, row_weights_, widest, score_error(), threads_};
   const auto fits = [&] { return job.rows.size() == 0 || grant.has_room_for(cuda.screen_bytes(job, grant)); };
   while (job.width > kLeastGpuWidth && !fits()) job.width /= 2;
   if (fits()) return job;
@@ -141,65 +110,61 @@ GpuScreenJob PlacedScreen::largest_job(const GpuModule& cuda, const GpuGrant& gr
 }
 
 std::size_t PlacedScreen::width() const {
-  return parts_.empty() ? whole_->width() : std::max(whole_->width(), kMostGpuWidth);
+  return parts_.empty() ? whole_->width() : std::max(whole_->width(), kWidestScreen);
 }
 
 DeviceUse PlacedScreen::use(double load_seconds, double seconds) const {
-  DeviceUse use{.device = parts_.empty() ? "cpu"
-                          : rest_        ? "mix"
-                                         : "gpu",
-                .gpus = static_cast<int>(parts_.size()),
-                .gpu_share = static_cast<double>(gpu_rows_) / static_cast<double>(x_.rows),
-                .start_seconds = start_seconds_,
-                .load_seconds = load_seconds,
-                .solve_seconds = seconds - start_seconds_,
-                .method = "descent"};
-  for (const Part& part : parts_) use.peak_gpu_bytes = std::max(use.peak_gpu_bytes, part.usage.bytes);
+  DeviceUse use = placer_.use();
+  use.load_seconds = load_seconds;
+  use.solve_seconds = seconds - use.start_seconds;
+  use.method = "descent";
   return use;
 }
 
 void PlacedScreen::move_to_cpu() {
   parts_.clear();
   rest_.reset();
-  gpu_rows_ = 0;
-}
-
-void PlacedScreen::give_up(const DeviceError& failure) {
-  move_to_cpu();
-  give_up_gpus(failure, resources_.device, resources_.observer);
 }
 
 bool PlacedScreen::try_on_gpus(FunctionRef<void()> work) {
-  if (parts_.empty()) return false;
-  try {
-    work();
-    return true;
-  } catch (const DeviceError& failure) {
-    give_up(failure);
-    resources_.observer.runs_on(describe_cpu());
-    return false;
+  for (; !parts_.empty(); place()) {
+    try {
+      work();
+      return true;
+    } catch (const DeviceError& failure) {
+      move_to_cpu();
+      placer_.recover_from(failure);
+    }
   }
+  return false;
+}
+
+void PlacedScreen::run_on_cpu(FunctionRef<void()> work) {
+  Stopwatch stopwatch;
+  work();
+  placer_.use().passes.seconds += stopwatch.lap();
 }
 
 void PlacedScreen::find_highest(std::span<HighestQuery> queries) {
-  if (!queries.empty() && !try_on_gpus([&] { find_on_gpus(queries); })) whole_->find_highest(queries);
+  if (!queries.empty() && !try_on_gpus([&] { find_on_gpus(queries); }))
+    run_on_cpu([&] { whole_->find_highest(queries); });
 }
 
 void PlacedScreen::sum_losses(LossKind loss, std::span<LossQuery> queries) {
   if (!queries.empty() && !try_on_gpus([&] { sum_on_gpus(loss, queries); }))
-    whole_->sum_losses(loss, queries);
+    run_on_cpu([&] { whole_->sum_losses(loss, queries); });
 }
 
 void PlacedScreen::find_on_gpus(std::span<HighestQuery> queries) {
-  for (Part& part : parts_) part.screen->start_highest(queries);
+  for (const auto& part : parts_) part->start_highest(queries);
   const HighestQuery& sample = queries[calls_++ % queries.size()];
   HighestQuery repeated = sample;
   whole_->find_highest({&repeated, 1});
   if (rest_) rest_->find_highest(queries);
 
   std::vector<std::vector<std::vector<Hit>>> by_part;
-  for (Part& part : parts_) by_part.push_back(part.screen->finish_highest());
-  parallel_for(resources_.threads, queries.size(), [&](std::size_t q) {
+  for (const auto& part : parts_) by_part.push_back(part->finish_highest());
+  parallel_for(threads_, queries.size(), [&](std::size_t q) {
     std::vector<Hit> hits;
     for (const auto& found : by_part) hits.insert(hits.end(), found[q].begin(), found[q].end());
     if (rest_) hits.insert(hits.end(), queries[q].hits.begin(), queries[q].hits.end());
@@ -211,15 +176,15 @@ void PlacedScreen::find_on_gpus(std::span<HighestQuery> queries) {
 }
 
 void PlacedScreen::sum_on_gpus(LossKind loss, std::span<LossQuery> queries) {
-  for (Part& part : parts_) part.screen->start_losses(loss, queries);
+  for (const auto& part : parts_) part->start_losses(loss, queries);
   const LossQuery& sample = queries[calls_++ % queries.size()];
   LossQuery repeated = sample;
   whole_->sum_losses(loss, {&repeated, 1});
   for (LossQuery& query : queries) query.loss = 0;
   if (rest_) rest_->sum_losses(loss, queries);
 
-  for (Part& part : parts_) {
-    const std::vector<double> sums = part.screen->finish_losses();
+  for (const auto& part : parts_) {
+    const std::vector<double> sums = part->finish_losses();
     for (std::size_t q = 0; q < queries.size(); ++q) queries[q].loss += sums[q];
   }
   // Rounding errors in the scores are far smaller than this share of the objective.

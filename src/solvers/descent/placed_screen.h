@@ -1,21 +1,19 @@
 #pragma once
 
 #include <cstddef>
-#include <list>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "core/observer.h"
-#include "device/gpu_module.h"
-#include "device/policy.h"
+#include "device/gpu_placer.h"
 #include "solvers/descent/gpu_screen.h"
 
 namespace lgpu::descent {
 
 // A Screen on the devices that the user allows: GPUs take the first rows, and the CPU any that do not fit.
-// The CPU repeats one query of each call. If a GPU fails or disagrees, the CPU goes on alone, where that is
-// allowed. It sums only the losses that working sets serve.
+// The CPU repeats one query of each call. GpuPlacer says what follows if a GPU fails or disagrees. It sums
+// only the losses that working sets serve.
 class PlacedScreen final : public Screen {
  public:
   struct Resources {
@@ -40,30 +38,25 @@ class PlacedScreen final : public Screen {
   void move_to_cpu();
 
  private:
-  struct Part {
-    GpuUsage usage;
-    std::unique_ptr<GpuScreen> screen;
-  };
-
-  ExpectedTimes expected_times(std::size_t rows) const;
-  void start_gpus();
-  void deal_rows(const GpuModule& cuda, std::span<const GpuGrant> grants);
+  ExpectedTimes times_for(double share) const;
+  void place();
+  void place_on_gpus();
+  GpuPlan deal_rows(const GpuModule& cuda, std::vector<GpuScreenJob>& jobs) const;
   GpuScreenJob largest_job(const GpuModule& cuda, const GpuGrant& grant, Range wanted) const;
-  void give_up(const DeviceError& failure);
   // Returns whether the work succeeded.
   bool try_on_gpus(FunctionRef<void()> work);
+  void run_on_cpu(FunctionRef<void()> work);
   void find_on_gpus(std::span<HighestQuery> queries);
   void sum_on_gpus(LossKind loss, std::span<LossQuery> queries);
 
   const RowMatrix& x_;
   std::span<const double> row_weights_;
   std::size_t problems_;
-  Resources resources_;
-  std::unique_ptr<Screen> whole_, rest_;  // on the CPU: all rows, and any that no GPU has
-  std::list<Part> parts_;                 // by row
-  std::size_t gpu_rows_ = 0;
+  int threads_;
+  GpuPlacer placer_;
+  std::unique_ptr<Screen> whole_, rest_;           // on the CPU: all rows, and any that no GPU has
+  std::vector<std::unique_ptr<GpuScreen>> parts_;  // by row
   std::size_t calls_ = 0;
-  double start_seconds_ = 0;
 };
 
 }  // namespace lgpu::descent

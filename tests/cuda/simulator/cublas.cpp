@@ -66,6 +66,7 @@ template <class T>
 void multiply(cublasHandle_t handle, const T* alpha, Operand<const T> a, Operand<const T> b, const T* beta,
               Operand<T> c, int batches, bool coarse) {
   require(batches > 0, "the batch is empty");
+  require(c.columns <= 1 << 19, "before CUDA 12.2, the result has too many columns for a grid");
   ++machine().counters.launches;
   if (coarse) ++machine().counters.coarse_products;
   ++machine().counters.products;

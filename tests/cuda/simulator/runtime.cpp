@@ -273,8 +273,9 @@ cudaError_t lgpu::simulator::launch(const char* name, cudaStream_t stream,
 cudaError_t lgpu::simulator::launch_grid(const char* name, const cudaLaunchConfig_t& shape,
                                          std::initializer_list<Bytes> arguments, bool padding,
                                          std::function<void()> thread) {
-  const bool is_product =
-      std::strstr(name, "::SumRows<") != nullptr || std::strstr(name, "::FusedRows<") != nullptr;
+  const bool is_product = std::strstr(name, "::SumRows<") != nullptr ||
+                          std::strstr(name, "::FusedRows<") != nullptr ||
+                          std::strstr(name, "::NarrowRows") != nullptr;
   return call(name, [&] {
     check_shape(shape);
     std::vector<std::span<std::byte>> memory = blocks_in_reach(arguments, padding);
