@@ -15,6 +15,8 @@
 #include <string>
 #include <system_error>
 
+#include "gpu/stopwatch.h"
+
 namespace lgpu::kit {
 namespace {
 
@@ -63,6 +65,38 @@ void run_in_child(double seconds, std::span<std::byte> result, FunctionRef<void(
   }
   if (WEXITSTATUS(status) != kDone) throw Error(*message != '\0' ? message.get() : "its process ended early");
   std::memcpy(result.data(), message.get() + kMessageBytes, result.size());
+}
+
+TemporaryFile temporary_file() {
+  TemporaryFile file(std::tmpfile(), std::fclose);
+  if (!file) throw Error("can't make a temporary file");
+  return file;
+}
+
+std::string path_of(const TemporaryFile& file) { return "/dev/fd/" + std::to_string(fileno(file.get())); }
+
+ProgramEnd run_program(std::vector<std::string> words, double seconds) {
+  constexpr int kNotStarted = 127, kSignalled = 128;
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  const TemporaryFile log = temporary_file();
+  const Stopwatch watch;
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(static_cast<unsigned>(std::max(seconds, 1.0)));
+    dup2(fileno(log.get()), STDOUT_FILENO);
+    execvp(arguments[0], arguments.data());
+    _exit(kNotStarted);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) < 0) throw Error("can't run " + words[0]);
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) throw OutOfTime();
+  ProgramEnd end{WIFSIGNALED(status) ? kSignalled + WTERMSIG(status) : WEXITSTATUS(status), "",
+                 watch.seconds()};
+  end.output.resize(1 << 16);
+  std::rewind(log.get());
+  end.output.resize(std::fread(end.output.data(), 1, end.output.size(), log.get()));
+  return end;
 }
 
 }  // namespace lgpu::kit

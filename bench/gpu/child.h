@@ -4,8 +4,12 @@
 // left them, and one that crashes or hangs takes nothing with it.
 
 #include <cstddef>
+#include <cstdio>
+#include <memory>
 #include <span>
+#include <string>
 #include <type_traits>
+#include <vector>
 
 #include "core/error.h"
 #include "core/function_ref.h"
@@ -28,5 +32,19 @@ auto in_child(double seconds, const Body& body) {
   run_in_child(seconds, std::as_writable_bytes(std::span(&result, 1)), [&] { result = body(); });
   return result;
 }
+
+using TemporaryFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+TemporaryFile temporary_file();
+std::string path_of(const TemporaryFile& file);  // for run_program()
+
+struct ProgramEnd {
+  int status = 0;  // as a shell gives it
+  std::string output;
+  double seconds = 0;
+};
+
+// Throws OutOfTime after `seconds`.
+ProgramEnd run_program(std::vector<std::string> words, double seconds);
 
 }  // namespace lgpu::kit

@@ -75,8 +75,8 @@ Factorised factorise(std::size_t count, Device device, const Settings& settings)
   const std::size_t copy_bytes = std::min(count * sizeof(factor::Edge), std::size_t{1} << 30);
   // The first epoch warms up, and nothing marks the end of the last.
   return {seconds, (epochs.starts.back() - epochs.starts.at(1)) / (kEpochs - 2), rmse,
-          device == Device::kCpu ? host_copy_rate(copy_bytes, settings.threads)
-                                 : gpu_copy_rate(copy_bytes, settings.probe)};
+          device == Device::kGpu ? gpu_copy_rate(copy_bytes, settings.probe)
+                                 : host_copy_rate(copy_bytes, settings.threads)};
 }
 
 struct Swept {
@@ -127,13 +127,13 @@ Section measure_factor(const Settings& settings) {
   const Stopwatch watch;
   const auto count =
       static_cast<std::size_t>(std::clamp(kFullRatings * settings.values / kFullValues, 2e4, 1e9));
-  const bool is_full_scale = settings.values >= kFullValues;
-  Section section{fmt::format("## {}\n\n{} ratings{}, `-k {} -t {}`. {} threads.\n\n"
-                              "| Row | Total, s | Updates per second | Share of a copy | Test RMSE | Note |\n"
-                              "|---|--:|--:|--:|--:|---|\n",
-                              kFactorPart, count, is_full_scale ? "" : ": small data", kComponents, kEpochs,
-                              settings.threads),
-                  {}};
+  const double size = settings.values / kFullValues;
+  Section section{
+      fmt::format("## {}\n\n{} ratings{}, `-k {} -t {}`. {} threads.\n\n"
+                  "| Row | Total, s | Updates per second | Share of a copy | Test RMSE | Note |\n"
+                  "|---|--:|--:|--:|--:|---|\n",
+                  kFactorPart, count, describe_size(size), kComponents, kEpochs, settings.threads),
+      {}};
   const auto add_failure = [&](const char* name, const Error& failure) {
     section.markdown += fmt::format("| {} | | | | | FAILED: {} |\n", name, failure.what());
     section.passed = false;
@@ -148,17 +148,24 @@ Section measure_factor(const Settings& settings) {
       const Factorised run =
           in_child(settings.seconds - watch.seconds(), [&] { return factorise(count, device, settings); });
       const bool is_good = run.rmse <= kMostRmse;
-      copy_bytes_per_second = run.copy_bytes_per_second;
-      section.markdown += fmt::format("| {} | {:.3f} | {} | {:.4f} | {} |\n", name, run.seconds,
-                                      rates(run.epoch_seconds), run.rmse, is_good ? "" : "POOR MODEL");
+      const bool is_auto = device == Device::kAuto;  // whose device is not known
+      if (!is_auto) copy_bytes_per_second = run.copy_bytes_per_second;
+      section.markdown +=
+          fmt::format("| {} | {:.3f} | {} | {:.4f} | {} |\n", name, run.seconds,
+                      is_auto ? "|" : rates(run.epoch_seconds), run.rmse, is_good ? "" : "POOR MODEL");
       section.passed &= is_good;
+      return run.seconds;
     } catch (const Error& failure) {
       add_failure(name, failure);
+      return 0.0;
     }
   };
-  add_training("cpu", Device::kCpu);
-  if (settings.has_gpu) add_training("gpu", Device::kGpu);
-  if (!settings.has_gpu || !section.passed) return section;
+  const double cpu_seconds = add_training("cpu", Device::kCpu);
+  if (!settings.has_gpu) return section;
+  add_training("gpu", Device::kGpu);
+  const double auto_seconds = add_training("auto", Device::kAuto);
+  if (!section.passed) return section;
+  section.figures.push_back({"auto", cpu_seconds / auto_seconds});
 
   try {
     const auto [by_node, by_component] =
@@ -167,7 +174,7 @@ Section measure_factor(const Settings& settings) {
       throw Error("the two layouts' errors differ");
     section.markdown += fmt::format("| gpu, node-major | | {} | | |\n| gpu, component-major | | {} | | |\n",
                                     rates(by_node.seconds), rates(by_component.seconds));
-    section.figures.push_back({"layout", by_component.seconds / by_node.seconds, false, is_full_scale});
+    section.figures.push_back({"layout", by_component.seconds / by_node.seconds, false, size});
   } catch (const Error& failure) {
     add_failure("gpu, component-major", failure);
   }

@@ -1,14 +1,10 @@
 #include "gpu/kernel_part.h"
 
 #include <fmt/format.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
 #include <cstdio>
-#include <memory>
 
 #include "gpu/child.h"
 #include "gpu/fashion.h"
@@ -63,39 +59,14 @@ Solved train_kernel(const Images& images, std::size_t rows, Device device, const
   return {rows, watch.seconds(), logged_objective(observer.text)};
 }
 
-using TemporaryFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
-TemporaryFile temporary_file() {
-  TemporaryFile file(std::tmpfile(), std::fclose);
-  if (!file) throw Error("can't make a temporary file");
-  return file;
-}
-
-Solved run_libsvm(const std::vector<std::string>& start, std::FILE* data, const char* tolerance,
+Solved run_libsvm(const std::vector<std::string>& start, const TemporaryFile& data, const char* tolerance,
                   double seconds) {
   std::vector<std::string> words = start;
   words.insert(words.end(), {"-c", fmt::format("{}", kKernelCost), "-g", fmt::format("{}", kKernelGamma),
-                             "-e", tolerance, fmt::format("/dev/fd/{}", fileno(data)), "/dev/null"});
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  const TemporaryFile log = temporary_file();
-  const Stopwatch watch;
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(static_cast<unsigned>(std::max(seconds, 1.0)));
-    dup2(fileno(log.get()), STDOUT_FILENO);
-    execv(arguments[0], arguments.data());
-    _exit(1);
-  }
-  int status = 0;
-  if (child < 0 || waitpid(child, &status, 0) < 0) throw Error("can't run " + words[0]);
-  const double taken = watch.seconds();
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) throw OutOfTime();
-  if (status != 0) throw Error(start.back() + " failed");
-  std::string text(1 << 16, '\0');
-  std::rewind(log.get());
-  text.resize(std::fread(text.data(), 1, text.size(), log.get()));
-  return {0, taken, logged_objective(text)};
+                             "-e", tolerance, path_of(data), "/dev/null"});
+  const ProgramEnd end = run_program(words, seconds);
+  if (end.status != 0) throw Error(start.back() + " failed");
+  return {0, end.seconds, logged_objective(end.output)};
 }
 
 // Its time for reading, which is that of a run that stops at once, is taken off.
@@ -108,8 +79,8 @@ Solved train_libsvm(const Images& images, std::size_t rows, const Settings& sett
     fmt::print(data.get(), "{}\n", line);
   }
   if (std::fflush(data.get()) != 0) throw Error("can't write a temporary file");
-  const double reading = run_libsvm(settings.libsvm, data.get(), "1e9", seconds).seconds;
-  const Solved whole = run_libsvm(settings.libsvm, data.get(), "0.001", seconds - reading);
+  const double reading = run_libsvm(settings.libsvm, data, "1e9", seconds).seconds;
+  const Solved whole = run_libsvm(settings.libsvm, data, "0.001", seconds - reading);
   constexpr double kLeastSeconds = 1e-3;
   return {rows, std::max(whole.seconds - reading, kLeastSeconds), whole.objective};
 }
@@ -155,11 +126,12 @@ void compare_kernels(const Settings& settings, Section& section) {
   };
   const Solved gpu = settings.has_gpu ? median_of_ours(rows, Device::kGpu, settings.most_runs) : Solved();
   const Solved cpu = median_of_ours(rows, Device::kCpu, 1);
-  const bool is_full_scale = rows == kImages;
+  const Solved automatic = settings.has_gpu ? median_of_ours(rows, Device::kAuto, 1) : Solved();
+  const double size = static_cast<double>(rows) / kImages;
   section.markdown += fmt::format(
       "{} images{}, `-c {} -g {}`. {} threads.\n\n| Row | Total, s | Speed | Dual objective | Note |\n"
       "|---|--:|--:|--:|---|\n",
-      rows, is_full_scale ? "" : ": small data", kKernelCost, kKernelGamma, settings.threads);
+      rows, describe_size(size), kKernelCost, kKernelGamma, settings.threads);
 
   double baseline_seconds = cpu.seconds;
   bool is_estimate = false, cpu_is_good = true;
@@ -184,8 +156,10 @@ void compare_kernels(const Settings& settings, Section& section) {
   add_row("cpu", cpu, cpu_is_good);
   if (!settings.has_gpu) return;
   add_row("gpu", gpu, cpu_is_good && gpu.agrees_with(cpu));
+  add_row("auto", automatic, cpu_is_good && automatic.agrees_with(cpu));
+  if (section.passed) section.figures.push_back({"auto", cpu.seconds / automatic.seconds});
   if (section.passed && settings.with_peers)
-    section.figures.push_back({"libsvm", baseline_seconds / gpu.seconds, is_estimate, is_full_scale});
+    section.figures.push_back({"libsvm", baseline_seconds / gpu.seconds, is_estimate, size});
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "gpu/child.h"
 #include "gpu/rates.h"
 #include "gpu/stopwatch.h"
+#include "gpu/torch_peer.h"
 #include "linear/options.h"
 
 namespace lgpu::kit {
@@ -58,7 +59,7 @@ std::string as_cell(std::string text) {
 std::string format_row(const Row& row, const Row& baseline) {
   if (!row.training)
     return fmt::format("| {} | | | | | | | | | FAILED: {} |\n", row.name, as_cell(row.failure));
-  const auto& [seconds, quality, use] = *row.training;
+  const auto& [seconds, quality, use, solves] = *row.training;
   std::string stages = "| |";
   if (use.solve_seconds > 0) {
     stages = fmt::format("{:.3f} | {:.3f} | {:.3f}", use.start_seconds, use.load_seconds, use.solve_seconds);
@@ -67,7 +68,10 @@ std::string format_row(const Row& row, const Row& baseline) {
   if (row.is_estimate()) {
     note += fmt::format("Estimate, from {:.3g} s on {:.3g}% of the rows", seconds, 100 * row.share_of_rows);
   }
-  if (row.name == "auto") note += fmt::format("It chose {}. ", use.device);
+  if (row.name == "auto") note += describe_choice(use);
+  if (solves > 1) note += fmt::format("{} solves. ", solves);
+  if (use.device == "cpu" && use.passes.seconds > 0)
+    note += fmt::format("{:.3f} s in passes. ", use.passes.seconds);
   if (use.device == "mix") note += fmt::format("{:.1f}% of X on the GPU", 100 * use.gpu_share);
   const char* about = row.is_estimate() ? "~" : "";
   std::string speed;
@@ -80,8 +84,10 @@ std::string format_row(const Row& row, const Row& baseline) {
                      row.above_best(), quality.gradient_ratio, note);
 }
 
-Data make_data(const Shape& shape, const Settings& settings, double share) {
-  if (shape.kind != Shape::kPhotos) return {shape, share * settings.values, settings.threads};
+Data make_data(const Shape& shape, const Settings& settings, const BatchJob* batch) {
+  if (batch != nullptr)
+    return {shape, std::min(batch->share_of_values * settings.values, batch->full_values), settings.threads};
+  if (shape.kind != Shape::kPhotos) return {shape, settings.values, settings.threads};
   const auto images = static_cast<std::size_t>(settings.values) / shape.per_row;
   return Data(Fashion(settings.fashion, std::min(images, kImages)));
 }
@@ -89,14 +95,13 @@ Data make_data(const Shape& shape, const Settings& settings, double share) {
 class LinearPart {
  public:
   LinearPart(const Shape& shape, const Settings& settings, const BatchJob* batch = nullptr)
-      : shape_(shape),
-        settings_(settings),
-        batch_(batch),
-        data_(make_data(shape, settings, batch != nullptr ? batch->share_of_values : 1)) {}
+      : shape_(shape), settings_(settings), batch_(batch), data_(make_data(shape, settings, batch)) {
+    if (batch != nullptr) batch_data_.emplace(*batch, data_, settings.threads);
+  }
 
   Section measure() && {
     // First, since it also brings CUDA's libraries into the file cache.
-    const std::string rates = has_one_problem() ? measure_rates() : "";
+    const std::string rates = has_one_problem() || is_job("topics") ? measure_rates() : "";
     std::vector<Table> tables = {{Solver::kLogistic}, {Solver::kSquaredHinge}};
     if (batch_ != nullptr) tables = {{batch_->solver}};
     // The quickest rows come first, in case time runs out.
@@ -115,12 +120,13 @@ class LinearPart {
       train_peer(tables[1].official, settings_.official, tables[1].solver, 1);
     }
 
-    section_.markdown = fmt::format("## {}\n\n{} rows, {} features and {} values{}. {} threads. {}\n",
-                                    shape_.name, data_.rows(), data_.columns(), data_.values(),
-                                    is_full_scale() ? "" : ": small data", settings_.threads,
-                                    settings_.has_gpu ? "" : "No GPU was found, so only the CPU's rows ran.");
+    section_.markdown =
+        fmt::format("## {}\n\n{} rows, {} features and {} values{}. {} threads. {}\n", shape_.name,
+                    data_.rows(), data_.columns(), data_.values(), describe_size(size()), settings_.threads,
+                    settings_.has_gpu ? "" : "No GPU was found, so only the CPU's rows ran.");
     for (Table& table : tables) report(table);
     section_.markdown += rates;
+    if (has_dense_classes()) race_with_torch(tables[0].gpu);
     return std::move(section_);
   }
 
@@ -128,14 +134,15 @@ class LinearPart {
   bool is_generated() const { return shape_.kind != Shape::kPhotos; }
   bool is_job(std::string_view name) const { return shape_.name == name; }
   bool has_one_problem() const { return is_generated() && batch_ == nullptr; }
-  bool is_full_scale() const {
-    return is_generated() ? settings_.values >= kFullValues : data_.rows() == kImages;
+  bool has_dense_classes() const { return batch_ != nullptr && batch_->has_dense_classes(); }
+  // See Figure::size.
+  double size() const {
+    if (batch_ != nullptr) return batch_->share_of_values * settings_.values / batch_->full_values;
+    return is_generated() ? settings_.values / kFullValues : static_cast<double>(data_.rows()) / kImages;
   }
   double seconds_left() const { return settings_.seconds - watch_.seconds(); }
   Task task_of(Solver solver, std::size_t rows) {
-    if (batch_ == nullptr) return {data_.first_rows(rows), solver, settings_.threads};
-    return {data_.first_rows(rows),    solver,           settings_.threads,
-            default_tolerance(solver), batch_->searches, shape_.classes > 2};
+    return batch_data_ ? batch_data_->task() : Task{data_.first_rows(rows), solver, settings_.threads};
   }
 
   // Returns why `work` failed, or nothing.
@@ -150,18 +157,25 @@ class LinearPart {
     }
   }
 
+  // cuSPARSE is used for one problem, and our kernel for a batch, for which there is no target.
   std::string measure_rates() {
+    constexpr int kBatchWidth = 128;
     const Task task = task_of(Solver::kLogistic, data_.rows());
-    std::string table =
-        "\n| Hessian product | ms | GB/s | Copy, GB/s | Share | Target |\n|---|--:|--:|--:|--:|--:|\n";
+    const auto width =
+        static_cast<std::size_t>(batch_ != nullptr ? std::min(shape_.classes, kBatchWidth) : 1);
+    if (width > 1 && !settings_.has_gpu) return "";
+    std::string table = fmt::format(
+        "\n| Hessian product{} | ms | GB/s | Copy, GB/s | Share | Target |\n|---|--:|--:|--:|--:|--:|\n",
+        width > 1 ? fmt::format(" of {} classes", width) : "");
     struct Product {
       const char* device;
       bool on_gpu, with_cusparse, is_used;
     };
-    std::vector<Product> products = {{"cpu", false, false, false}};
+    std::vector<Product> products;
+    if (width == 1) products.push_back({"cpu", false, false, false});
     if (settings_.has_gpu && shape_.is_dense()) products.push_back({"gpu", true, false, true});
     if (settings_.has_gpu && !shape_.is_dense()) {
-      products.push_back({"gpu, cuSPARSE", true, true, true});
+      products.push_back({"gpu, cuSPARSE", true, true, width == 1});
       products.push_back({"gpu, our kernel", true, false, false});
     }
     for (const Product& product : products) {
@@ -169,15 +183,14 @@ class LinearPart {
       const char* kind = shape_.is_dense() ? "dense" : "sparse";
       const std::string failure = attempt(fmt::format("Hessian products, {}", device), [&] {
         const Rates rates = in_child(seconds_left(), [&] {
-          return product.on_gpu ? measure_gpu_rates(task, settings_.probe, product.with_cusparse)
+          return product.on_gpu ? measure_gpu_rates(task, width, settings_.probe, product.with_cusparse)
                                 : measure_cpu_rates(task);
         });
         table += fmt::format("| {} | {:.3f} | {:.1f} | {:.1f} | {:.1f}% | {} |\n", device,
                              1e3 * rates.product_seconds, rates.product_bytes_per_second() / 1e9,
                              rates.copy_bytes_per_second / 1e9, 100 * rates.share_of_copy(),
                              product.is_used ? show_target(kind) : "");
-        if (product.is_used)
-          section_.figures.push_back({kind, rates.share_of_copy(), false, is_full_scale()});
+        if (product.is_used) section_.figures.push_back({kind, rates.share_of_copy(), false, size()});
       });
       if (!failure.empty()) table += fmt::format("| {} | | | | | FAILED: {} |\n", device, as_cell(failure));
     }
@@ -228,7 +241,7 @@ class LinearPart {
     if (!settings_.has_gpu) return;
     train_product(std::array{&table.automatic},
                   [&] { return train_with_product(task, Device::kAuto, settings_.gpus); });
-    if (batch_ != nullptr && !is_job("embeddings")) return;
+    if (batch_ != nullptr && !has_dense_classes()) return;
     train_product(std::array{&table.mix}, [&] {
       if (!table.gpu.training) throw Error("its cap comes from the gpu row");
       GpuOptions capped = settings_.gpus;
@@ -293,40 +306,64 @@ class LinearPart {
         "| Row | Total, s | Speed | Start, s | Load, s | Solve, s | GPU, MiB | Above best | Gradient | Note "
         "|\n"
         "|---|--:|--:|--:|--:|--:|--:|--:|--:|---|\n",
-        table.solver == Solver::kLogistic ? "Logistic" : "Squared hinge", best);
+        is_softmax(table.solver)    ? "Softmax"
+        : is_logistic(table.solver) ? "Logistic"
+                                    : "Squared hinge",
+        best);
     for (Row* row : rows) {
       if (!row->is_estimate()) row->best_objective = best;
       section_.markdown += format_row(*row, settings_.with_peers ? table.official : table.cpu);
       const bool is_peer = row == &table.official || row == &table.multicore;
       if (!is_peer && !row->is_good()) section_.passed = false;
     }
-    if (is_generated()) compare("auto", table.automatic, table.cpu);
+    compare("auto", table.automatic, table.cpu, 1);
     if (is_job("refit")) {
       constexpr double kSecondsPerRow = 0.266 / 5e6;
       const Row published{
           .name = "", .training = Training(), .seconds = kSecondsPerRow * static_cast<double>(data_.rows())};
-      compare(batch_->target, table.again, published);
+      compare(batch_->target, table.again, published, size());
     } else if (batch_ != nullptr) {
-      compare(batch_->target, table.gpu, table.cpu);
+      compare(batch_->target, table.gpu, table.cpu, size());
     }
-    if (is_job("embeddings")) compare("half", table.mix, table.cpu);
-    if (is_job("url") && table.solver == Solver::kSquaredHinge) compare("url", table.gpu, table.cpu);
+    if (has_dense_classes()) compare("half", table.mix, table.cpu, size());
+    if (is_job("url") && table.solver == Solver::kSquaredHinge)
+      compare("url", table.gpu, table.cpu, settings_.values / kFullUrlValues);
     if (!has_one_problem()) return;
-    compare("official", table.gpu, table.official);
-    compare("multicore", table.gpu, table.multicore);
-    compare("mix", table.mix, table.cpu);
-    compare("cpu", table.gpu, table.cpu);
-    compare("waiting", table.gpu, table.waiting);
-    compare("started", table.again, table.cpu);
+    compare("official", table.gpu, table.official, size());
+    compare("multicore", table.gpu, table.multicore, size());
+    compare("mix", table.mix, table.cpu, size());
+    compare("cpu", table.gpu, table.cpu, size());
+    compare("waiting", table.gpu, table.waiting, size());
+    compare("started", table.again, table.cpu, size());
     if (table.mix.training)
-      compare("mix_started", table.mix, table.cpu, table.mix.training->use.start_seconds);
+      compare("mix_started", table.mix, table.cpu, size(), table.mix.training->use.start_seconds);
   }
 
   // The product's speed counts only with a good model.
-  void compare(std::string_view target, const Row& ours, const Row& other, double seconds_forgiven = 0) {
+  void compare(std::string_view target, const Row& ours, const Row& other, double share_of_size,
+               double seconds_forgiven = 0) {
     if (!ours.is_good() || !other.training) return;
     section_.figures.push_back({std::string(target), other.seconds / (ours.seconds - seconds_forgiven),
-                                other.is_estimate(), is_full_scale()});
+                                other.is_estimate(), share_of_size});
+  }
+
+  // If it stops short, its time is a floor.
+  void race_with_torch(const Row& gpu) {
+    std::string outcome = "was skipped: there is no good model from a GPU to race";
+    const std::string failure = attempt("PyTorch", [&] {
+      if (!gpu.training || !gpu.is_good()) return;
+      const TorchRace race = race_torch(settings_.torch, batch_data_.value().task(),
+                                        gpu.training->quality.objective, seconds_left());
+      outcome = "was skipped: " + race.skipped;
+      if (!race.skipped.empty()) return;
+      outcome = fmt::format(
+          "{} gpu's objective: {:.9g} after {} evaluations and {:.3f} s, which is {:.1f}x gpu's time",
+          race.reached ? "reached" : "stopped short of", race.objective, race.evaluations, race.seconds,
+          race.seconds / gpu.seconds);
+      section_.figures.push_back({"torch", race.seconds / gpu.seconds, !race.reached, size()});
+    });
+    section_.markdown +=
+        fmt::format("\nL-BFGS in PyTorch {}.\n", failure.empty() ? outcome : "FAILED: " + failure);
   }
 
   const Stopwatch watch_;
@@ -334,6 +371,7 @@ class LinearPart {
   const Settings& settings_;
   const BatchJob* batch_;
   Data data_;
+  std::optional<BatchData> batch_data_;
   Section section_;
 };
 
@@ -341,6 +379,17 @@ class LinearPart {
 
 Section measure_linear(const Shape& shape, const Settings& settings) {
   return LinearPart(shape, settings).measure();
+}
+
+BatchData::BatchData(const BatchJob& job, Data& data, int threads)
+    : task_{data.all_rows(),
+            job.solver,
+            threads,
+            default_tolerance(job.solver),
+            job.kind == BatchJob::kSearch,
+            job.kind == BatchJob::kClasses} {
+  if (job.kind == BatchJob::kLabels) task_.labels = &(labels_ = data.as_label_sets(job.shape.classes));
+  if (job.kind == BatchJob::kRefit || job.has_dense_classes()) task_.array = array_ = data.as_array(threads);
 }
 
 Section measure_batch(const BatchJob& job, Settings settings) {

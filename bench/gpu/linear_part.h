@@ -25,6 +25,7 @@ struct Settings {
   Peer official;
   Peer multicore;
   std::vector<std::string> libsvm;  // the words that start its svm-train
+  std::vector<std::string> torch;   // and those that start lbfgs.py
   std::string fashion;              // the folder of Fashion-MNIST's files
 
   // Tests lower these.
@@ -35,23 +36,81 @@ struct Settings {
 
 Section measure_linear(const Shape& shape, const Settings& settings);
 
-// Jobs at the default tolerance, most with many problems on one X. The peers would take hours, so only the
-// product runs.
+// Jobs at the default tolerance, most with many problems on one X. LIBLINEAR would take hours, so it does not
+// run.
 struct BatchJob {
+  enum Kind { kClasses, kLabels, kSearch, kRefit };
+
   Shape shape;
   Solver solver;
+  Kind kind;
+  double full_values;      // for which its target is set, and the most that it gets
   double share_of_values;  // of Settings::values
-  bool searches;           // see Task
   std::string_view target;
+
+  bool has_dense_classes() const { return kind == kClasses && shape.is_dense(); }
 };
 
-inline constexpr std::array<BatchJob, 5> kBatchJobs{{
-    {{"embeddings", Shape::kUnitRows, 2048, 2048, 8, 0, 1000}, Solver::kLogistic, 0.4, false, "embeddings"},
-    {{"topics", Shape::kText, 47'236, 73, 0, 0, 1000}, Solver::kSquaredHinge, 0.1, false, "topics"},
-    {{"search-rcv1", Shape::kText, 47'236, 73, 0.15, 0}, Solver::kLogistic, 0.2, true, "search"},
-    {{"search-epsilon", Shape::kUnitRows, 2000, 2000, 0.35, 0}, Solver::kLogistic, 1, true, "search"},
-    {{"refit", Shape::kUnitRows, 128, 128, 0.35, 0}, Solver::kLogistic, 1.28, false, "refit"},
+inline constexpr std::array<BatchJob, 7> kBatchJobs{{
+    {{"softmax", Shape::kUnitRows, 2048, 2048, 8, 0, 1000},
+     Solver::kSoftmax,
+     BatchJob::kClasses,
+     1.2e6 * 2048,
+     0.4,
+     "softmax"},
+    {{"embeddings", Shape::kUnitRows, 2048, 2048, 8, 0, 1000},
+     Solver::kLogistic,
+     BatchJob::kClasses,
+     1.2e6 * 2048,
+     0.4,
+     "embeddings"},
+    {{"labels", Shape::kText, 47'236, 73, 0, 0, 10'000},
+     Solver::kSquaredHingeDual,
+     BatchJob::kLabels,
+     1e8,
+     0.1,
+     "labels"},
+    {{"search-rcv1", Shape::kText, 47'236, 73, 0.15, 0},
+     Solver::kLogistic,
+     BatchJob::kSearch,
+     49.6e6,
+     0.25,
+     "search"},
+    {{"search-epsilon", Shape::kUnitRows, 2000, 2000, 0.35, 0},
+     Solver::kLogistic,
+     BatchJob::kSearch,
+     8e8,
+     1,
+     "search"},
+    {{"refit", Shape::kUnitRows, 128, 128, 0.35, 0},
+     Solver::kLogistic,
+     BatchJob::kRefit,
+     5e6 * 128,
+     1.28,
+     "refit"},
+    {{"topics", Shape::kText, 47'236, 73, 0, 0, 1000},
+     Solver::kSquaredHinge,
+     BatchJob::kClasses,
+     5e7,
+     0.1,
+     "topics"},
 }};
+
+inline constexpr double kFullUrlValues = 277e6;
+
+// A job's data, in the form that its users have.
+class BatchData {
+ public:
+  BatchData(const BatchJob& job, Data& data, int threads);
+  BatchData(const BatchData&) = delete;
+
+  const Task& task() const { return task_; }
+
+ private:
+  Buffer<float> array_;
+  LabelSets labels_;
+  Task task_;
+};
 
 Section measure_batch(const BatchJob& job, Settings settings);
 

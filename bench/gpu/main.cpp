@@ -16,6 +16,7 @@
 #include "gpu/factor_part.h"
 #include "gpu/kernel_part.h"
 #include "gpu/linear_part.h"
+#include "gpu/rescore_part.h"
 #include "io/numbers.h"
 
 namespace lgpu::kit {
@@ -63,6 +64,7 @@ Settings make_settings(const std::string& kit, GpuState gpu, std::span<const std
   settings.multicore = {kit + "/lib/liblinear-multicore.so", true};
   // On the carried libraries, which suit it whatever the machine's are.
   settings.libsvm = {kit + "/runtime/ld.so", "--library-path", kit + "/runtime", kit + "/runtime/svm-train"};
+  settings.torch = {kit + "/run", "lbfgs"};
   settings.fashion = kit + "/data";
   if (!settings.has_gpu) settings.values = kValuesWithoutGpu;
   for (; options.size() >= 2; options = options.subspan(2)) {
@@ -83,6 +85,7 @@ Settings make_settings(const std::string& kit, GpuState gpu, std::span<const std
 Section measure_part(std::string_view part, const Settings& settings) {
   if (part == kKernelPart) return measure_kernel(settings);
   if (part == kFactorPart) return measure_factor(settings);
+  if (part == kRescorePart) return measure_rescore(settings);
   if (part == kFashion.name) return measure_linear(kFashion, settings);
   for (const BatchJob& job : kBatchJobs) {
     if (part == job.shape.name) return measure_batch(job, settings);
@@ -95,8 +98,9 @@ Section measure_part(std::string_view part, const Settings& settings) {
 bool run(std::span<const std::string> words) {
   const std::string command = words.empty() ? "" : words[0];
   if (command == "parts") {
-    for (const Shape& shape : kShapes) fmt::print("{}\n", shape.name);
     for (const BatchJob& job : kBatchJobs) fmt::print("{}\n", job.shape.name);
+    fmt::print("{}\n", kRescorePart);
+    for (const Shape& shape : kShapes) fmt::print("{}\n", shape.name);
     fmt::print("{}\n{}\n{}\n", kFashion.name, kKernelPart, kFactorPart);
   } else if (command == "devices") {
     fmt::print("{}", list_devices().text());

@@ -43,7 +43,9 @@ extern "C" __attribute__((visibility("default"))) void liblinear_gpu_probe(const
                                                                            Rates& rates) {
   gpu::Granularity granularity = gpu::choose_granularity(job, {});
   granularity.factors = false;  // so that each product reads X
-  granularity.sparse = with_cusparse ? gpu::SparseKernels::kBoth : gpu::SparseKernels::kOurs;
+  granularity.sparse = !with_cusparse   ? gpu::SparseKernels::kOurs
+                       : job.width == 1 ? gpu::SparseKernels::kBoth
+                                        : gpu::SparseKernels::kLibrary;
   rates = {seconds_per_product<gpu::CudaExecutor<float>>(job, GpuGrant{}, granularity),
            bytes_read_by_gpu(*job.data), device_copy_rate(copy_bytes)};
 }

@@ -14,10 +14,10 @@ namespace {
 // A task's rows as a training packs them.
 class PackedTask {
  public:
-  explicit PackedTask(const Task& task) {
+  explicit PackedTask(const Task& task, std::size_t width = 1) {
     capi::NodeRows rows(task.rows);
     data_ = pack(rows, survey(rows), Precision::kSingle, task.threads);
-    job_ = {.data = &data_, .labels = {task.rows.y, rows.rows()}, .threads = task.threads};
+    job_ = {.data = &data_, .labels = {task.rows.y, rows.rows()}, .width = width, .threads = task.threads};
   }
   PackedTask(const PackedTask&) = delete;
 
@@ -66,9 +66,9 @@ Rates measure_cpu_rates(const Task& task) {
           host_copy_rate(packed.copy_bytes(), task.threads)};
 }
 
-Rates measure_gpu_rates(const Task& task, const std::string& probe, bool with_cusparse) {
+Rates measure_gpu_rates(const Task& task, std::size_t width, const std::string& probe, bool with_cusparse) {
   auto* measure = load_function<ProbeEntryPoint>(probe, kProbeEntryPointName);
-  const PackedTask packed(task);
+  const PackedTask packed(task, width);
   Rates rates;
   measure(packed.job(), with_cusparse, packed.copy_bytes(), rates);
   return rates;

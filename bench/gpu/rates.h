@@ -27,7 +27,7 @@ Rates measure_cpu_rates(const Task& task);
 
 // All that needs CUDA is in the probe, a module of its own: a program that linked cuBLAS and cuSPARSE would
 // have paid for loading them before any training is timed.
-Rates measure_gpu_rates(const Task& task, const std::string& probe, bool with_cusparse);
+Rates measure_gpu_rates(const Task& task, std::size_t width, const std::string& probe, bool with_cusparse);
 
 // Bytes read and written per second.
 double host_copy_rate(std::size_t bytes, int threads);
@@ -46,16 +46,17 @@ double seconds_per_product(const Job& job, const Arguments&... arguments) {
     executor.upload(array.data(), host.data(), host.size());
     return array;
   };
-  std::vector<float> host(job.vector_stride());
+  std::vector<float> host(job.width * job.vector_stride());
   auto zeros = make(host);
   auto gradient = make(host);
   auto out = make(host);
-  for (std::size_t j = 0; j < job.data->columns(); ++j) host[j] = std::sin(static_cast<float>(j + 1));
+  for (std::size_t e = 0; e < host.size(); ++e)
+    host[e] = e % job.vector_stride() < job.data->columns() ? std::sin(static_cast<float>(e + 1)) : 0;
   auto in = make(host);
 
   ProblemState state;
   state.phases = kEvaluating | kAccepting | kSolving;
-  auto states = make(std::vector{state});
+  auto states = make(std::vector(job.width, state));
   executor.evaluate(states.data(), zeros.data(), true, gradient.data());
   executor.look_ahead(states.data());
   executor.accept(states.data());

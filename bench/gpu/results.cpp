@@ -37,14 +37,18 @@ constexpr Target kTargets[] = {
     {"dense", "Hessian product against a copy, dense", Target::kWorst, 3, 0.7, true},
     {"sparse", "Hessian product against a copy, sparse", Target::kWorst, 2, 0.4, true},
     {"mix", "mix against cpu", Target::kWorst, 10, 1},
-    {"embeddings", "gpu against cpu, 1,000 dense classes", Target::kWorst, 1, 20},
-    {"topics", "gpu against cpu, 1,000 sparse classes", Target::kWorst, 1, 5},
+    {"softmax", "gpu against cpu, 1,000 dense classes, softmax", Target::kWorst, 1, 20},
+    {"embeddings", "gpu against cpu, 1,000 dense classes, one-vs-rest", Target::kWorst, 1, 20},
+    {"torch", "gpu against L-BFGS in PyTorch, on both of those", Target::kWorst, 2, 3},
+    {"half", "mix in half of the memory against cpu, on both of those", Target::kWorst, 2, 1.7},
+    {"labels", "gpu against cpu, 10,000 labels", Target::kWorst, 1, 5},
     {"search", "gpu against cpu, searching for C", Target::kWorst, 2, 4},
     {"url", "gpu against cpu, url with the squared hinge", Target::kWorst, 1, 4},
-    {"half", "mix in half of the memory against cpu, 1,000 dense classes", Target::kWorst, 1, 1.7},
+    {"rescore", "gpu against cpu, rescoring", Target::kWorst, 1, 5},
     {"refit", "a second fit against 0.266 s for 5M rows", Target::kWorst, 1, 1},
-    {"auto", "auto against cpu", Target::kWorst, 15, 1 / 1.1},
+    {"auto", "auto against cpu", Target::kWorst, 22, 1 / 1.1},
     {"libsvm", "kernel SVM on gpu against LIBSVM", Target::kWorst, 1, 200},
+    {"topics", "gpu against cpu, 1,000 sparse classes", Target::kWorst, 1, 0},
     {"layout", "factorisation, node-major against component-major", Target::kWorst, 1, 0},
     {"cpu", "gpu against cpu", Target::kGeometricMean, 10, 0},
     {"started", "gpu against cpu, in its second call", Target::kGeometricMean, 10, 0},
@@ -62,16 +66,16 @@ std::string target_row(const Target& target, std::vector<Figure> figures) {
   double mean_log = 0;
   double worst = INFINITY;
   bool estimate = false;
-  bool full_scale = true;
+  double size = 1;
   for (const Figure& figure : figures) {
     mean_log += std::log(figure.value) / static_cast<double>(figures.size());
     worst = std::min(worst, figure.value);
     estimate |= figure.estimate;
-    full_scale &= figure.full_scale;
+    size = std::min(size, figure.size);
   }
   const double value = target.summary == Target::kWorst ? worst : std::exp(mean_log);
   std::string verdict = target.least == 0 ? "" : value >= target.least ? "met" : "missed";
-  if (!full_scale) verdict = "not judged: small data";
+  if (size < 1) verdict = "not judged" + describe_size(size);
   if (figures.size() < target.figures) {
     verdict = fmt::format("not judged: {} of {} figures", figures.size(), target.figures);
   }
@@ -93,8 +97,7 @@ void save_file(const std::string& path, std::string_view text) {
 void save_section(const Section& section, const std::string& folder, std::string_view part) {
   std::string lines;
   for (const Figure& figure : section.figures) {
-    lines +=
-        fmt::format("{} {} {:d} {:d}\n", figure.target, figure.value, figure.estimate, figure.full_scale);
+    lines += fmt::format("{} {} {:d} {}\n", figure.target, figure.value, figure.estimate, figure.size);
   }
   save_file(fmt::format("{}/{}{}", folder, part, kFiguresExtension), lines);
   save_file(fmt::format("{}/{}.md", folder, part), section.markdown);
@@ -111,13 +114,17 @@ std::vector<Figure> load_figures(const std::string& folder) {
     for (std::string line; std::getline(file, line); ++number) {
       Figure& figure = figures.emplace_back();
       std::istringstream words(line);
-      words >> figure.target >> figure.value >> figure.estimate >> figure.full_scale;
+      words >> figure.target >> figure.value >> figure.estimate >> figure.size;
       if (!words || find_target(figure.target) == nullptr) {
         throw Error(fmt::format("{}, line {}: not a figure. Run that part again", path.string(), number));
       }
     }
   }
   return figures;
+}
+
+std::string describe_size(double size) {
+  return size < 1 ? fmt::format(": {:.3g}% of the full size", 100 * size) : "";
 }
 
 std::string show_target(std::string_view name) {

@@ -14,7 +14,7 @@ struct Figure {
   std::string target;
   double value = 0;
   bool estimate = false;
-  bool full_scale = true;
+  double size = 1;  // of its data, as a share of that for which the target is set
 };
 
 struct Section {
@@ -27,6 +27,9 @@ void save_section(const Section& section, const std::string& folder, std::string
 
 // Of all parts that have been saved in the folder.
 std::vector<Figure> load_figures(const std::string& folder);
+
+// For a part's heading, as in ": 25% of the full size". Empty if the data is large enough.
+std::string describe_size(double size);
 
 // As in "70.0%".
 std::string show_target(std::string_view name);

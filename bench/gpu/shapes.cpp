@@ -17,7 +17,7 @@ using Nodes = std::span<feature_node>;
 // SplitMix64. Seeding costs nothing, so each row and each column has a generator of its own.
 class Random {
  public:
-  enum Purpose : std::uint64_t { kLength, kValues, kLoadings, kWeight, kLabel, kCentre };
+  enum Purpose : std::uint64_t { kLength, kValues, kLoadings, kWeight, kLabel, kCentre, kFurtherLabels };
 
   Random(Purpose purpose, std::size_t number) : state_(purpose << 48 | number) { state_ = bits(); }
 
@@ -215,6 +215,27 @@ void Data::draw_labels(const Shape& shape, int threads) {
 
 problem Data::first_rows(std::size_t count) {
   return {static_cast<int>(count), static_cast<int>(columns_), labels_.data(), row_starts_.data(), -1};
+}
+
+Buffer<float> Data::as_array(int threads) const {
+  Buffer<float> array(values());
+  for_each_row(rows(), threads, [&](std::size_t row) {
+    for (std::size_t j = 0; j < columns_; ++j)
+      array[row * columns_ + j] = static_cast<float>(row_starts_[row][j].value);
+  });
+  return array;
+}
+
+LabelSets Data::as_label_sets(int classes) const {
+  LabelSets sets;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    Random random(Random::kFurtherLabels, row);
+    for (int step = 0; step < 3; ++step) {
+      if (step == 0 || random.uniform() < 0.5) sets.add((static_cast<int>(labels_[row]) + step) % classes);
+    }
+    sets.end_row();
+  }
+  return sets;
 }
 
 void drop_unused_columns(problem& rows) {

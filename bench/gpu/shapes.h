@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/buffer.h"
+#include "data/label_sets.h"
 #include "gpu/fashion.h"
 #include "linear.h"
 
@@ -54,6 +55,9 @@ class Data {
   // Rows are drawn independently, so the first ones are a fair sample.
   problem first_rows(std::size_t count);
   problem all_rows() { return first_rows(rows()); }
+  Buffer<float> as_array(int threads) const;  // of dense rows
+  // A row has its class, and every second row each of the next two, of so many in all.
+  LabelSets as_label_sets(int classes) const;
 
  private:
   void draw_labels(const Shape& shape, int threads);

@@ -3,14 +3,18 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <numeric>
 #include <string>
 #include <vector>
 
 #include "cuda/simulator/simulator.h"
 #include "gpu/child.h"
 #include "gpu/factor_part.h"
+#include "gpu/judge.h"
 #include "gpu/kernel_part.h"
 #include "gpu/linear_part.h"
+#include "gpu/rescore_part.h"
+#include "gpu/torch_peer.h"
 #include "support/catch.h"
 #include "support/files.h"
 #include "support/reference.h"
@@ -41,6 +45,7 @@ kit::Settings simulated_settings() {
   settings.probe = SIMULATED_PROBE;
   settings.official = settings.multicore = {LINEAR_LIBRARY};
   settings.fashion = "/usr/share/datasets/fashion-mnist";
+  settings.torch = {"/no/such/python"};
   settings.most_runs = 1;
   settings.gpus.library_bytes = 0;
   return settings;
@@ -104,6 +109,58 @@ TEST_CASE("the judge agrees with the tests' certificate") {
   CHECK(found.gradient_ratio == Approx(expected.gradient_ratio).epsilon(1e-10));
 }
 
+TEST_CASE("the judge's whole objective is that of plain loops") {
+  kit::BatchJob job = kit::kBatchJobs[GENERATE(0, 1)];
+  job.shape.columns = job.shape.per_row = 19;
+  job.shape.classes = 13;
+  kit::Data data(job.shape, 19 * 101, 1);
+  const kit::BatchData given(job, data, 2);
+  const kit::Task& task = given.task();
+  std::vector<int> classes(13);
+  std::iota(classes.rbegin(), classes.rend(), 0);
+  std::vector<double> weights(19 * classes.size());
+  double expected = 0;
+  for (std::size_t e = 0; e < weights.size(); ++e) {
+    weights[e] = std::sin(static_cast<double>(e));
+    expected += weights[e] * weights[e] / 2;
+  }
+  for (std::size_t row = 0; row < data.rows(); ++row) {
+    double exponentials = 0;
+    for (std::size_t k = 0; k < classes.size(); ++k) {
+      double score = 0;
+      for (std::size_t j = 0; j < 19; ++j)
+        score += task.rows.x[row][j].value * weights[j * classes.size() + k];
+      const bool is_own = task.rows.y[row] == classes[k];
+      exponentials += std::exp(score);
+      expected +=
+          is_softmax(job.solver) ? (is_own ? -score : 0) : std::log(1 + std::exp(is_own ? -score : score));
+    }
+    if (is_softmax(job.solver)) expected += std::log(exponentials);
+  }
+  CHECK(kit::judge_model(task, weights.data(), classes).objective == Approx(expected).epsilon(1e-7));
+}
+
+TEST_CASE("PyTorch's script gets the rows and the goal, and its answer is read") {
+  const float array[] = {1, 2, 3, 4, 5, 6};
+  double classes[] = {7, 3, 7};
+  const kit::Task task{
+      .rows = {3, 2, classes, nullptr, -1}, .solver = Solver::kSoftmax, .threads = 1, .array = array};
+  const Folder folder;
+  const auto race = [&](const std::string& script) {
+    return kit::race_torch({"sh", "-c", script, "sh"}, task, 100, 60);
+  };
+  const kit::TorchRace won =
+      race("cd " + folder.path("") +
+           "; od -An -j24 -i $1 | xargs >heard; shift; echo $* >>heard; echo noise; echo reached 2.5 7 99");
+  CHECK_THAT(folder.read("heard"), Contains("1 0 1\n3 2 2 softmax 100.001"));
+  CHECK((won.skipped.empty() && won.reached && won.seconds == 2.5 && won.evaluations == 7 &&
+         won.objective == 99));
+  CHECK(!race("echo short 2.5 7 101").reached);
+  CHECK(race("echo skipped for a reason").skipped == "for a reason");
+  CHECK_THROWS_WITH(race("true"), Contains("lbfgs.py failed"));
+  CHECK_THROWS_WITH(race("echo reached 2.5 7 99; exit 1"), Contains("lbfgs.py failed"));
+}
+
 TEST_CASE("a child brings back its result, or why it has none") {
   CHECK(kit::in_child(60, [] { return getpid(); }) > 0);
   CHECK(kit::in_child(60, [] { return getpid(); }) != getpid());
@@ -141,8 +198,8 @@ TEST_CASE("targets are judged over saved parts, and only on a whole run") {
   CHECK_THAT(table(), Contains("| 20.00x | not judged: 5 of 10 figures |"));
   save("second", std::vector<kit::Figure>(5, {"official", 180, true}));
   CHECK_THAT(table(), Contains("| 50.00x | 60.00x (estimate) | met |"));
-  save("second", std::vector<kit::Figure>(5, {"official", 180, false, false}));
-  CHECK_THAT(table(), Contains("| 60.00x | not judged: small data |"));
+  save("second", std::vector<kit::Figure>(5, {"official", 180, false, 0.25}));
+  CHECK_THAT(table(), Contains("| 60.00x | not judged: 25% of the full size |"));
   save("third", {{"sparse", 0.9}, {"sparse", 0.39}});
   CHECK_THAT(table(), Contains("| 40.0% | 39.0% | missed |"));
   folder.write("third.figures", "\xEF\xBB\xBFsparse 0.9 0 1\r\n");
@@ -170,22 +227,48 @@ TEST_CASE("every row runs on the simulated device") {
     CHECK_THAT(section.markdown, Contains("| gpu, cuSPARSE |") && Contains("| gpu, our kernel |"));
   for (const kit::Figure& figure : section.figures) {
     CAPTURE(figure.target, figure.value);
-    CHECK((figure.value > 0 && std::isfinite(figure.value) && !figure.full_scale));
+    CHECK((figure.value > 0 && std::isfinite(figure.value) && (figure.size < 1 || figure.target == "auto")));
     CHECK(figure.estimate == (figure.target == "official" || figure.target == "multicore"));
   }
 }
 
-TEST_CASE("many classes and a search run on the simulated device") {
+TEST_CASE("many classes, many labels, a search and a second fit run on the simulated device") {
   simulator::reset();
-  kit::BatchJob job = kit::kBatchJobs[GENERATE(0, 1, 2, 4)];
+  kit::BatchJob job = kit::kBatchJobs[GENERATE(0, 1, 2, 3, 5, 6)];
+  kit::Settings settings = simulated_settings();
   job.shape.classes = std::min(job.shape.classes, 20);
-  job.share_of_values = job.shape.is_dense() ? 1 : 0.1;
-  const kit::Section section = kit::measure_batch(job, simulated_settings());
+  // A search is judged by its errors, of which one must not count much.
+  job.share_of_values = job.shape.is_dense() || job.kind == kit::BatchJob::kSearch ? 1 : 0.1;
+  const bool is_joined = is_softmax(job.solver);
+  if (is_joined) {  // half of the memory must hold a shard
+    job.shape.columns = job.shape.per_row = 16;
+    job.share_of_values = 4;
+    settings.threads = 16;
+    settings.torch = {"sh", "-c", "echo reached 2.5 7 99"};
+  }
+  const kit::Section section = kit::measure_batch(job, settings);
   INFO(section.markdown);
   CHECK(section.passed);
-  CHECK_THAT(section.markdown, Contains("| gpu, second call |") && Contains("It chose cpu"));
+  CHECK_THAT(section.markdown,
+             Contains("| gpu, second call |") && Contains("It chose cpu") && Contains("of the full size"));
   CHECK(count_figures(section, std::string(job.target)) == 1);
-  CHECK(count_figures(section, "half") == (job.target == "embeddings" ? 1 : 0));
+  CHECK(count_figures(section, "auto") == 1);
+  CHECK(count_figures(section, "half") == (job.has_dense_classes() ? 1 : 0));
+  CHECK(count_figures(section, "torch") == (is_joined ? 1 : 0));
+  if (job.target == "embeddings") CHECK_THAT(section.markdown, Contains("skipped: Python is not installed"));
+  if (job.target == "topics")
+    CHECK_THAT(section.markdown, Contains("| gpu, cuSPARSE |") && Contains("| gpu, our kernel |"));
+}
+
+TEST_CASE("rescoring's rows run on the simulated device") {
+  simulator::reset();
+  const kit::Section section = kit::measure_rescore(simulated_settings());
+  INFO(section.markdown);
+  CHECK(section.passed);
+  CHECK((count_figures(section, "rescore") == 1 && count_figures(section, "auto") == 1));
+  simulator::reset({.wrong_products = true});
+  CHECK_THAT(kit::measure_rescore(simulated_settings()).markdown,
+             Contains("FAILED") && Contains("self-check"));
 }
 
 TEST_CASE("without peers, ten classes on gpu and mix are compared with cpu") {
@@ -215,7 +298,7 @@ TEST_CASE("the kernel SVM's rows run on the simulated device") {
   const kit::Section section = kit::measure_kernel(settings);
   INFO(section.markdown);
   CHECK(section.passed);
-  CHECK(count_figures(section, "libsvm") == 1);
+  CHECK((count_figures(section, "libsvm") == 1 && count_figures(section, "auto") == 1));
   simulator::reset({.wrong_products = true});
   CHECK_THAT(kit::measure_kernel(settings).markdown, Contains("FAILED") && Contains("self-check"));
 }
@@ -225,7 +308,7 @@ TEST_CASE("the factorisation's rows run on the simulated device") {
   const kit::Section section = kit::measure_factor(simulated_settings());
   INFO(section.markdown);
   CHECK(section.passed);
-  CHECK(count_figures(section, "layout") == 1);
+  CHECK((count_figures(section, "layout") == 1 && count_figures(section, "auto") == 1));
   simulator::reset({.capacity = 1000});
   const kit::Section failed = kit::measure_factor(simulated_settings());
   CHECK_THAT(failed.markdown, Contains("FAILED"));

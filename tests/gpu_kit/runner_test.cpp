@@ -69,6 +69,13 @@ TEST_CASE("first goes on past a part that fails or hangs, and leaves one archive
   CHECK_THAT(broken.out, Contains("FAILED: the GPU cannot be used") && Contains("--peers no"));
 }
 
+TEST_CASE("PyTorch's script is started with the machine's own libraries") {
+  const StandInKit kit;
+  kit.output_of(R"(printf '#!/bin/sh\necho "$LD_LIBRARY_PATH; $*" >&2\n' >peer; chmod +x peer)");
+  CHECK_THAT(kit.start("LD_LIBRARY_PATH=/own PYTHON=./peer SHAPE='./run lbfgs rows' ./run shape").err,
+             Contains("/own; ") && Contains("/lbfgs.py rows") && !Contains("/lib:"));
+}
+
 TEST_CASE("the runner finds the libraries of its own CUDA in pip's folders") {
   const StandInKit kit;
   // No machine has these versions elsewhere.
