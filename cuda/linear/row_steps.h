@@ -68,7 +68,7 @@ struct EvaluateRows : RowSlot<T> {
     this->v.trial_scores[this->at(i)] = score;
     this->work(i) = terms.slope;
     const double slope = terms.slope;
-    return {terms.value, slope * slope, slope != 0 ? 1.0 : 0.0, kink_nearness(terms)};
+    return {terms.value, slope * slope, slope != 0 ? 1.0 : 0.0, kink_nearness(terms.slope, terms.curvature)};
   }
   static LGPU_PORTABLE void finish(ProblemState& state, const Sums& sums) {
     state.trial.loss = sums.first;
@@ -88,7 +88,7 @@ struct FindTrialCurvatures : RowSlot<T> {
       : RowSlot<T>(state, all, own_slot, own_place), kept(static_cast<T>(state.trial.kept_curvature)) {}
   LGPU_PORTABLE void operator()(std::size_t i) const {
     this->v.trial_curvatures[this->at(i)] = this->work(i) = next_curvature(
-        this->loss(i, this->v.trial_scores[this->at(i)]), kept, this->v.curvatures[this->at(i)]);
+        this->loss(i, this->v.trial_scores[this->at(i)]).curvature, kept, this->v.curvatures[this->at(i)]);
   }
 };
 

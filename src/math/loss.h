@@ -13,17 +13,19 @@
 
 namespace lgpu {
 
+// These two take scalars: a LossTerms whose address is taken keeps GCC from vectorising the loop around it.
+
 // A row's curvature once a point is accepted (see ProblemState::Trial::kept_curvature).
 template <class T>
-LGPU_PORTABLE T next_curvature(const LossTerms<T>& terms, T kept, T before) {
-  return kept * before > terms.curvature ? kept * before : terms.curvature;
+LGPU_PORTABLE T next_curvature(T curvature, T kept, T before) {
+  return kept * before > curvature ? kept * before : curvature;
 }
 
 // With a squared loss, one over the squared distance from the score to where the row's curvature ends.
 template <class T>
-LGPU_PORTABLE T kink_nearness(const LossTerms<T>& terms) {
-  const T ratio = terms.curvature / (terms.slope != 0 ? terms.slope : 1);
-  return terms.slope != 0 ? ratio * ratio : 0;
+LGPU_PORTABLE T kink_nearness(T slope, T curvature) {
+  const T ratio = curvature / (slope != 0 ? slope : 1);
+  return slope != 0 ? ratio * ratio : 0;
 }
 
 // What the losses need to know of consecutive rows.

@@ -17,7 +17,7 @@ void evaluate_rows(const Problem& problem, RowFacts<T> rows, T* scores, T* curva
       curvature += curvatures[i] = terms.curvature;
       slope_squares += terms.slope * terms.slope;
       support_rows += terms.slope != 0 ? 1 : 0;
-      nearness += kink_nearness(terms);
+      nearness += kink_nearness(terms.slope, terms.curvature);
     }
     sums.loss += value;
     sums.slope_squares += slope_squares;
@@ -34,7 +34,7 @@ double curvatures(const Problem& problem, RowFacts<T> rows, const T* scores, T k
     double total = 0;
 #pragma omp simd reduction(+ : total)
     for (std::size_t i = 0; i < count; ++i) {
-      total += out[i] = next_curvature(loss(i, scores[i]), kept, out[i]);
+      total += out[i] = next_curvature(loss(i, scores[i]).curvature, kept, out[i]);
     }
     return total;
   });

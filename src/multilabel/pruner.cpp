@@ -86,6 +86,8 @@ void Pruner::prepare(Attempt& attempt) const {
   const ColumnMap& map = x_.map;
   const double l1_share = has_l1_penalty(options_.solver) ? options_.l1_ratio : 0;
   attempt.kept = {std::vector<std::uint32_t>(count), std::vector<double>(count)};
+  attempt.packed = attempt.kept;
+  std::size_t placed = 0;
   std::map<std::size_t, double> merged;
   double penalty = 0;
   for (std::size_t i = 0; i < count; ++i) {
@@ -100,11 +102,14 @@ void Pruner::prepare(Attempt& attempt) const {
     const std::size_t column = map.packed_column(j);
     if (column == ColumnMap::kUnused) continue;
     if (column < map.first_merged) {
-      attempt.packed.add(column, value);
+      attempt.packed.indices[placed] = static_cast<std::uint32_t>(column);
+      attempt.packed.values[placed++] = value;
     } else {
       merged[column] += value * map.share[j];
     }
   }
+  attempt.packed.indices.resize(placed);
+  attempt.packed.values.resize(placed);
   for (const auto& [column, value] : merged) attempt.packed.add(column, value);
   attempt.penalty = penalty;
 }

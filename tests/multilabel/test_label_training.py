@@ -41,6 +41,24 @@ def test_rows_far_from_the_first_working_set_are_found(tmp_path, solver, cost):
     check_labels(data, model, solver, (7, 39), lambda _: cost)
 
 
+@pytest.mark.parametrize(("solver", "ones"), [(1, False), (2, True), (3, False)])
+def test_labels_that_start_in_panels_are_proven(tmp_path, solver, ones):
+    """The last panel is not full, and some rows are empty or weigh nothing."""
+    data = documents(rows=2500, columns=900, labels=261)
+    rng = np.random.default_rng(solver)
+    x = sp.diags(1.0 * (np.arange(2500) >= 9)) @ (data.x.sign() if ones else data.x)
+    x.eliminate_zeros()
+    (data := Tagged(x.sorted_indices(), data.y)).write(tmp_path / "data")
+    np.savetxt(tmp_path / "weights", weights := rng.choice([0, 0.5, 1], 2500))
+    model = train(tmp_path, f"-s {solver} -c 0.5 -w4 10 -w5 0 -W weights")
+    assert model.report["method"] == "descent"
+
+    def costs(label):
+        return 0.5 * weights * np.where(data.y[:, [label]].toarray()[:, 0], {4: 10, 5: 0}.get(label, 1), 1)
+
+    check_labels(data, model, solver, (0, 4, 5, 260), costs)
+
+
 def test_dense_rows_keep_all_their_weights(tmp_path):
     rng = np.random.default_rng(0)
     y = documents(rows=1300).y
@@ -117,8 +135,9 @@ def test_columns_of_one_row_are_merged_and_still_pruned_truly(tmp_path):
     check_labels(data, model, 1, (3,))
 
 
-def test_threads_do_not_change_working_sets(tmp_path):
-    documents(rows=4000, columns=2000, labels=150, words=20).write(tmp_path / "data")
+@pytest.mark.parametrize("labels", [150, 300])
+def test_threads_do_not_change_working_sets(tmp_path, labels):
+    documents(rows=4000, columns=2000, labels=labels, words=20).write(tmp_path / "data")
     assert np.array_equal(train(tmp_path, "-m 1").w, train(tmp_path, "-m 3").w)
 
 

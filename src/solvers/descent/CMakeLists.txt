@@ -2,7 +2,8 @@ add_library(lgpu_descent STATIC side_by_side.cpp dense_rows.cpp dual.cpp dual_de
                                 l1_columns.cpp l1_dense.cpp l1_gram.cpp l1_point.cpp l1_proof.cpp l1_screen.cpp
                                 l1_slopes.cpp l1_step.cpp column_kernels.cpp
                                 multipliers.cpp one_class.cpp proximal_block.cpp row_matrix.cpp sparse_rows.cpp
-                                cpu_screen.cpp panel_product.cpp placed_screen.cpp working_set.cpp working_sets.cpp
+                                cpu_screen.cpp panel_descent.cpp panel_product.cpp placed_screen.cpp working_set.cpp
+                                working_sets.cpp
                                 softmax_bound.cpp softmax_columns.cpp softmax_l1.cpp softmax_model.cpp)
 target_include_directories(lgpu_descent SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_link_libraries(lgpu_descent PUBLIC lgpu_newton)

@@ -33,6 +33,7 @@ class PlacedScreen final : public Screen {
   void sum_losses(LossKind loss, std::span<LossQuery> queries) override;
   double score_error() const override { return whole_->score_error(); }
   std::size_t width() const override;
+  bool is_on_cpu() const override { return parts_.empty(); }
 
   // Where it runs now. `seconds` are those since before it was made.
   DeviceUse use(double load_seconds, double seconds) const;

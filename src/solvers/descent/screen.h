@@ -52,6 +52,8 @@ class Screen {
   virtual double score_error() const = 0;
   // How many queries keep it busy.
   virtual std::size_t width() const = 0;
+  // Whether the threads that descend would have to do its work too.
+  virtual bool is_on_cpu() const { return true; }
 };
 
 // Of these `rows` alone. The arguments must outlive it. `row_weights` is empty if all are 1.

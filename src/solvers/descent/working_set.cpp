@@ -3,19 +3,25 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "solvers/descent/loops.h"
 
 namespace lgpu::descent {
-namespace {
 
-// Rows this far outside the margin stay in play.
-constexpr double kNearMargin = 0.01;
+// A pass sees each row's gap before its step, so what it leaves is less.
+double gap_after_pass(double seen, double last) {
+  constexpr double kFastestFall = 0.2, kUsualFall = 0.4;
+  return seen * (last > 0 ? std::clamp(seen / last, kFastestFall, 1.0) : kUsualFall);
+}
 
-// The rows to ask for besides those that have shown that they matter.
-std::size_t spare_rows(std::size_t positives) { return 800 + 10 * positives; }
-
-}  // namespace
+// While many rows are still to come, a close solution would be wasted.
+double turn_goal(double goal, double outside_loss, double bound) {
+  constexpr double kMostShareOfOutside = 0.05, kGrowthOfShare = 3, kMarginOfProof = 0.6;
+  const double share = std::min(outside_loss / bound, 1.0);
+  const double rough = std::min(kMostShareOfOutside, kGrowthOfShare * share) * share * bound;
+  return std::max(kMarginOfProof * goal, rough);
+}
 
 SharedRows::SharedRows(const RowMatrix& matrix, const LabelTask& common, double error_of_scores)
     : x(matrix), task(common), score_error(error_of_scores), likeness(x.rows) {
@@ -54,44 +60,76 @@ Screen::HighestQuery WorkingSet::query() const {
           .limit = positives_ + std::max(kMostGrowth * negatives, negatives + spare_rows(positives_))};
 }
 
-Termination WorkingSet::take_turn(TurnScratch& scratch, FunctionRef<void()> pulse) {
-  constexpr int kFirstPasses = 2, kPassesInTurn = 40;
-  double* weights = scratch.weights.data();
-  for (std::size_t e = 0; e < weights_.size(); ++e) weights[weights_.indices[e]] = weights_.values[e];
-  if (turns_++ == 0) {
-    choose_first_members(scratch);
-    descend(weights, 0, kFirstPasses, pulse);
-  } else {
-    const Outside outside = admit_hits(scratch);
-    const bool may_be_solved = outside.is_complete && outside.loss + inside_gap_ <= 2 * gap_goal();
-    if (may_be_solved && prove(scratch)) {
-      unpack(scratch);
-      return Termination::kConverged;
-    }
-    descend(weights, turn_goal(outside), kPassesInTurn, pulse);
-  }
-  put_away(scratch);
-  return has_lost_patience() ? Termination::kCrawling : Termination::kRunning;
-}
-
-void WorkingSet::add_negative(std::uint32_t row) {
-  const double cost = problem_.sides.negative_cost * shared_->weight(row);
-  if (cost > 0) members_.push_back({row, {-1, cost}});
-}
-
-// Weights that put the usual row below the margin put the unusual ones above it, whatever the label.
-void WorkingSet::choose_first_members(TurnScratch& scratch) {
-  const std::span positives = problem_.sides.positives;
-  for (const std::uint32_t row : positives) {
+void WorkingSet::begin(TurnScratch& scratch) {
+  for (const std::uint32_t row : problem_.sides.positives) {
     const double cost = problem_.sides.positive_cost * shared_->weight(row);
     if (cost > 0) members_.push_back({row, {1, cost}});
   }
   positives_ = members_.size();
+  if (problem_.gradient > 0) measure_gradient_at_zero(scratch);
+}
+
+// Weights that put the usual row below the margin put the unusual ones above it, whatever the label.
+void WorkingSet::start_alone(TurnScratch& scratch, FunctionRef<void()> pulse) {
   for (const std::uint32_t row : shared_->unusual) {
     if (members_.size() >= positives_ + spare_rows(positives_)) break;
-    if (!std::ranges::binary_search(positives, row)) add_negative(row);
+    if (!std::ranges::binary_search(problem_.sides.positives, row)) add_negative(row);
   }
-  if (problem_.gradient > 0) measure_gradient_at_zero(scratch);
+  descend(scratch.weights.data(), 0, kFirstPasses, pulse);
+  put_away(scratch);
+}
+
+void WorkingSet::start_from(std::span<const RowDual> duals, double gap, int passes, TurnScratch& scratch) {
+  const bool is_bounded = !describe(shared_->task.loss).smooth;
+  const std::span positives = problem_.sides.positives;
+  const bool lacks_positives = positives_ < positives.size();  // as some cost nothing
+  members_.reserve(positives_ + duals.size());
+  std::size_t positive = 0;
+  for (const auto [row, size] : duals) {
+    while (positive < positives_ && members_[positive].row < row) ++positive;
+    const bool is_positive = positive < positives_ && members_[positive].row == row;
+    if (!is_positive && lacks_positives && std::ranges::binary_search(positives, row)) continue;
+    if (!is_positive && !add_negative(row)) continue;
+    Member& member = is_positive ? members_[positive] : members_.back();
+    member.dual = member.example.target * (is_bounded ? std::min<double>(size, member.example.cost) : size);
+  }
+  const std::vector<std::uint32_t> rows = member_rows();
+  for (std::size_t m = 0; m < rows.size(); ++m) {
+    shared_->x.expect(std::span(rows).subspan(m), scratch.weights.data(), 1);
+    shared_->x.add(rows[m], members_[m].dual, scratch.weights.data(), 1);
+  }
+  inside_gap_ = gap;
+  solution_.passes = passes;
+  visits_ = static_cast<std::size_t>(passes) * rows.size();
+  put_away(scratch);
+}
+
+Termination WorkingSet::take_turn(TurnScratch& scratch, FunctionRef<void()> pulse) {
+  constexpr int kPassesInTurn = 40;
+  ++turns_;
+  double* weights = scratch.weights.data();
+  for (std::size_t e = 0; e < weights_.size(); ++e) weights[weights_.indices[e]] = weights_.values[e];
+  const Outside outside = admit_hits(scratch);
+  const bool may_be_solved = outside.is_complete && outside.loss + inside_gap_ <= 2 * gap_goal();
+  if (may_be_solved && prove(scratch)) {
+    unpack(scratch);
+    return Termination::kConverged;
+  }
+  descend(weights, turn_goal(gap_goal(), outside.loss, test_.bound()), kPassesInTurn, pulse);
+  put_away(scratch);
+  return standing();
+}
+
+bool WorkingSet::add_negative(std::uint32_t row) {
+  const double cost = problem_.sides.negative_cost * shared_->weight(row);
+  if (cost > 0) members_.push_back({row, {-1, cost}});
+  return cost > 0;
+}
+
+std::vector<std::uint32_t> WorkingSet::member_rows() const {
+  std::vector<std::uint32_t> rows(members_.size());
+  std::ranges::transform(members_, rows.begin(), &Member::row);
+  return rows;
 }
 
 // It is 2 (negative cost * S - both costs * P), where S is the weighted sum of all rows and P of the
@@ -144,8 +182,7 @@ WorkingSet::Outside WorkingSet::admit_hits(TurnScratch& scratch) {
 bool WorkingSet::prove(TurnScratch& scratch) {
   const RowMatrix& x = shared_->x;
   const bool is_smooth = describe(shared_->task.loss).smooth;
-  std::vector<std::uint32_t> rows(members_.size());
-  std::ranges::transform(members_, rows.begin(), &Member::row);
+  const std::vector<std::uint32_t> rows = member_rows();
   std::vector<double> scores(members_.size());
   double objective = squared_norm_ / 2, steep_terms = 0;
   for (std::size_t m = 0; m < members_.size(); ++m) {
@@ -195,37 +232,29 @@ double WorkingSet::measure_gradient(TurnScratch& scratch, std::span<const double
          (x.precision == Precision::kSingle ? 0x1p-23 : 0x1p-50) * std::sqrt(error_squares);
 }
 
-// The gap at which the proof should hold, and the gradient be small enough.
-double WorkingSet::gap_goal() const {
-  const double allowed = test_.allowed_gap(test_.bound());
+double WorkingSet::gap_goal(double bound, double support_cost) const {
+  const double allowed = test_.allowed_gap(bound);
   if (problem_.gradient <= 0) return allowed;
   // The Hessian's largest eigenvalue is about that along the rows' mean. Little of the gap is left there.
   constexpr double kShareAlongMean = 0.1;
   const double mean_squares = shared_->sum_squares / (shared_->total_weight * shared_->total_weight);
-  double costs = 0;
-  for (const Member& member : members_) costs += member.dual != 0 ? member.example.cost : 0;
-  const double stiffness = stiffness_ > 0 ? stiffness_ : 2 + kShareAlongMean * costs * mean_squares;
+  const double stiffness = stiffness_ > 0 ? stiffness_ : 2 + kShareAlongMean * support_cost * mean_squares;
   return std::min(allowed, gradient_goal_ * gradient_goal_ / stiffness);
 }
 
-// While many rows are still to come, a close solution would be wasted.
-double WorkingSet::turn_goal(const Outside& outside) const {
-  constexpr double kMostShareOfOutside = 0.05, kGrowthOfShare = 3, kMarginOfProof = 0.6;
-  const double share = std::min(outside.loss / test_.bound(), 1.0);
-  const double rough = std::min(kMostShareOfOutside, kGrowthOfShare * share) * share * test_.bound();
-  return std::max(kMarginOfProof * gap_goal(), rough);
+double WorkingSet::gap_goal() const {
+  double support_cost = 0;
+  for (const Member& member : members_) support_cost += member.dual != 0 ? member.example.cost : 0;
+  return gap_goal(test_.bound(), support_cost);
 }
 
 void WorkingSet::descend(double* weights, double goal, int most_passes, FunctionRef<void()> pulse) {
-  constexpr double kFastestFall = 0.2, kUsualFall = 0.4;
   std::vector<std::uint32_t> awake(members_.size());
   std::iota(awake.begin(), awake.end(), 0);
   double last = 0;
   for (int passes = 0; passes < most_passes && !has_lost_patience(); ++passes) {
-    // A pass sees each row's gap before its step, so what it leaves is less.
     const double seen = pass(weights, awake);
-    inside_gap_ = seen * (last > 0 ? std::clamp(seen / last, kFastestFall, 1.0) : kUsualFall);
-    last = seen;
+    inside_gap_ = gap_after_pass(seen, std::exchange(last, seen));
     pulse();
     if (!(inside_gap_ > goal)) break;
   }

@@ -14,6 +14,19 @@
 
 namespace lgpu::descent {
 
+// Rows this far outside the margin stay in play.
+inline constexpr double kNearMargin = 0.01;
+inline constexpr int kFirstPasses = 2;
+
+// The rows to ask for besides those that have shown that they matter.
+inline std::size_t spare_rows(std::size_t positives) { return 800 + 10 * positives; }
+
+// An estimate from the gaps that a pass has `seen`, and the `last` one before it, or 0.
+double gap_after_pass(double seen, double last);
+
+// The gap to descend to on the present rows, if `goal` is the proof's and `bound` is the dual objective.
+double turn_goal(double goal, double outside_loss, double bound);
+
 // What all problems need to know of the rows.
 struct SharedRows {
   SharedRows(const RowMatrix& matrix, const LabelTask& common, double error_of_scores);
@@ -47,7 +60,18 @@ class WorkingSet {
  public:
   WorkingSet(const SharedRows& shared, const LabelProblem& problem, std::size_t number);
 
-  // What the screen must find out before each turn but the first.
+  struct RowDual {
+    std::uint32_t row;
+    float size;
+  };
+
+  // The first turn is begin(), and then one of the two starts. `duals` ascend by row, and leave about this
+  // `gap` on their own rows.
+  void begin(TurnScratch& scratch);
+  void start_alone(TurnScratch& scratch, FunctionRef<void()> pulse);
+  void start_from(std::span<const RowDual> duals, double gap, int passes, TurnScratch& scratch);
+
+  // What the screen must find out before each further turn.
   Screen::HighestQuery query() const;
   void hear(Screen::HighestQuery answered) { answer_ = std::move(answered); }
 
@@ -55,6 +79,15 @@ class WorkingSet {
   // kConverged, kRunning or kCrawling. `pulse` is called after each pass.
   Termination take_turn(TurnScratch& scratch, FunctionRef<void()> pulse);
 
+  // The gap at which the proof should hold, and the gradient be small enough, given the dual objective and
+  // the sum of the support vectors' costs.
+  double gap_goal(double bound, double support_cost) const;
+
+  // kRunning or kCrawling.
+  Termination standing() const {
+    return has_lost_patience() ? Termination::kCrawling : Termination::kRunning;
+  }
+  const Sides& sides() const { return problem_.sides; }
   std::size_t size() const { return members_.size(); }
   LabelSolution& solution() { return solution_; }
 
@@ -71,14 +104,14 @@ class WorkingSet {
     bool is_complete = true;  // every row inside the margin is now a member
   };
 
-  void add_negative(std::uint32_t row);
-  void choose_first_members(TurnScratch& scratch);
+  // Returns false if the row costs nothing, and so stays out.
+  bool add_negative(std::uint32_t row);
+  std::vector<std::uint32_t> member_rows() const;
   void measure_gradient_at_zero(TurnScratch& scratch);
   Outside admit_hits(TurnScratch& scratch);
   bool prove(TurnScratch& scratch);
   double measure_gradient(TurnScratch& scratch, std::span<const double> scores);
   double gap_goal() const;
-  double turn_goal(const Outside& outside) const;
   void descend(double* weights, double goal, int most_passes, FunctionRef<void()> pulse);
   double pass(double* weights, std::vector<std::uint32_t>& awake);
   void put_away(TurnScratch& scratch);

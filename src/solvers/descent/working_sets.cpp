@@ -4,12 +4,19 @@
 #include <atomic>
 #include <optional>
 
-#include "solvers/descent/panel_product.h"
+#include "solvers/descent/panel_descent.h"
 #include "solvers/descent/side_by_side.h"
 #include "solvers/descent/working_set.h"
 
 namespace lgpu::descent {
 namespace {
+
+// With fewer problems, panels would leave threads idle. Each thread has a panel, which wider data would make
+// too large. Their sweeps over all rows would also keep a GPU waiting.
+bool starts_in_panels(const RowMatrix& x, const Screen& screen, std::size_t problems) {
+  constexpr std::size_t kFewestProblems = 16 * kPanelVectors, kMostColumns = 1 << 19;
+  return !x.dense && screen.is_on_cpu() && problems >= kFewestProblems && x.width <= kMostColumns;
+}
 
 // Advances a batch of problems in rounds: each takes a turn, and then one screening serves all. A problem
 // that has ended makes room for the next.
@@ -22,34 +29,69 @@ class LabelBatch {
         problems_(problems),
         deliver_(deliver),
         progress_(progress),
-        scratch_(shared.task.threads) {}
+        together_(starts_in_panels(shared.x, screen, problems.size()) ? kPanelVectors : 1),
+        workers_(shared.task.threads) {}
 
   void solve(std::span<const std::size_t> numbers) {
     // Enough that the threads seldom wait for one long turn.
     const std::size_t width = 3 * screen_.width();
-    for (auto next = numbers.begin(); next != numbers.end() || !running_.empty();) {
-      for (; next != numbers.end() && running_.size() < width; ++next)
-        running_.emplace_back(shared_, problems_[*next], *next);
-      retire(take_turns());
+    while (!numbers.empty() || !running_.empty()) {
+      const std::size_t room = round_up(width - std::min(width, running_.size()), together_);
+      const std::size_t count = std::min(room, numbers.size());
+      start(numbers.first(count));
+      numbers = numbers.subspan(count);
       screen();
+      take_turns();
     }
   }
 
   std::vector<std::size_t>& crawling() { return crawling_; }
 
  private:
-  std::vector<Termination> take_turns() {
-    std::ranges::stable_sort(running_, std::greater(), &WorkingSet::size);
-    std::vector<Termination> ends(running_.size());
+  struct Worker {
+    explicit Worker(const SharedRows& shared) : scratch(shared) {}
+
+    TurnScratch scratch;
+    std::optional<PanelDescent> panel;
+  };
+
+  void share_out(std::size_t tasks, FunctionRef<void(std::size_t, Worker&, FunctionRef<void()> pulse)> run) {
     std::atomic<std::size_t> next = 0;
     const auto work = [&](std::size_t worker, int /*threads*/, const OnProgress& on_progress) {
-      if (!scratch_[worker]) scratch_[worker].emplace(shared_);
-      for (std::size_t slot = next++; slot < running_.size(); slot = next++)
-        ends[slot] = running_[slot].take_turn(*scratch_[worker], [&] { on_progress(0); });
+      if (!workers_[worker]) workers_[worker].emplace(shared_);
+      for (std::size_t task = next++; task < tasks; task = next++)
+        run(task, *workers_[worker], [&] { on_progress(0); });
     };
-    run_jobs(std::min(scratch_.size(), running_.size()), shared_.task.threads, work,
+    if (tasks == 0) return;
+    run_jobs(std::min(workers_.size(), tasks), shared_.task.threads, work,
              [&](double /*done*/) { progress_(delivered_); });
-    return ends;
+  }
+
+  void start(std::span<const std::size_t> numbers) {
+    const std::size_t first = running_.size();
+    for (const std::size_t number : numbers) running_.emplace_back(shared_, problems_[number], number);
+    share_out(divide_up(numbers.size(), together_),
+              [&](std::size_t task, Worker& own, FunctionRef<void()> pulse) {
+                const std::span rest = std::span(running_).subspan(first + task * together_);
+                if (together_ == 1) {
+                  rest.front().begin(own.scratch);
+                  return rest.front().start_alone(own.scratch, pulse);
+                }
+                if (!own.panel) own.panel.emplace(shared_);
+                own.panel->start(rest.first(std::min(together_, rest.size())), own.scratch, pulse);
+              });
+    std::vector<Termination> ends(running_.size());
+    std::ranges::transform(running_, ends.begin(), &WorkingSet::standing);
+    retire(ends);
+  }
+
+  void take_turns() {
+    std::ranges::stable_sort(running_, std::greater(), &WorkingSet::size);
+    std::vector<Termination> ends(running_.size());
+    share_out(running_.size(), [&](std::size_t slot, Worker& own, FunctionRef<void()> pulse) {
+      ends[slot] = running_[slot].take_turn(own.scratch, pulse);
+    });
+    retire(ends);
   }
 
   void retire(const std::vector<Termination>& ends) {
@@ -67,6 +109,7 @@ class LabelBatch {
   }
 
   void screen() {
+    if (running_.empty()) return;
     std::vector<Screen::HighestQuery> queries;
     for (const WorkingSet& each : running_) queries.push_back(each.query());
     screen_.find_highest(queries);
@@ -78,7 +121,8 @@ class LabelBatch {
   std::span<const LabelProblem> problems_;
   FunctionRef<void(std::span<LabelSolution>)> deliver_;
   FunctionRef<void(std::size_t)> progress_;
-  std::vector<std::optional<TurnScratch>> scratch_;  // by worker
+  std::size_t together_;  // this many problems start as one task
+  std::vector<std::optional<Worker>> workers_;
   std::vector<WorkingSet> running_;
   std::vector<std::size_t> crawling_;
   std::size_t delivered_ = 0;
@@ -95,6 +139,9 @@ std::vector<std::size_t> solve_on_working_sets(const RowMatrix& x, Screen& scree
   std::vector<std::size_t> sample, rest;
   for (std::size_t number = 0; number < problems.size(); ++number)
     (number % spacing == 0 ? sample : rest).push_back(number);
+  // Labels of about one size have the most rows in common.
+  std::ranges::stable_sort(rest, std::greater(),
+                           [&](auto number) { return problems[number].sides.positives.size(); });
 
   const SharedRows shared(x, task, screen.score_error());
   LabelBatch batch(shared, screen, problems, deliver, progress);
