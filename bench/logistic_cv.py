@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 from bench import paths
 from bench.calls import time_call
 from bench.jobs import Bench
-from bench.python_fits import MAX_EXCESS, OUR_ESTIMATOR, TOLERANCES, Estimator, Race
+from bench.python_fits import MAX_EXCESS, OPTIMUM_TOLERANCE, OUR_ESTIMATOR, TOLERANCES, Estimator, Race
 from bench.python_jobs import with_module
 from bench.results import OURS, Run
 from bench.softmax_fits import SCIKIT_LEARN
 
 CV_SHARES = {"news": 0.1, "psm": 0.1, "glosses": 0.1}
-MOST_RATIO = 6  # A fit of the rival is stopped after this many times our time.
+MOST_RATIO = 8  # A fit of the rival is stopped after this many times our time.
 MOST_WEIGHTS_TO_FACTOR = 2000
 THEIRS = Estimator(SCIKIT_LEARN, paths.ROOT, "sklearn.linear_model")
 
@@ -68,26 +68,38 @@ class PathRace:
 
         return with_module(estimator.folder, estimator.module, self.threads, job)
 
-    def ours(self) -> tuple[Run, np.ndarray]:
-        """It would warn, and so fail, unless each point were proven to be within the tolerance."""
-        return self.fit(OUR_ESTIMATOR.given(tol=MAX_EXCESS))
+    @cached_property
+    def optima(self) -> np.ndarray:
+        """Ours would warn, and so fail, unless it proved each point."""
+        return self.fit(OUR_ESTIMATOR.given(tol=OPTIMUM_TOLERANCE))[1] * (1 - OPTIMUM_TOLERANCE)
+
+    @cached_property
+    def our_tolerance(self) -> float:
+        """The loosest that leaves no point 0.1% above its optimum. None proves less than 1%."""
+        for tol in TOLERANCES[1:]:
+            if (self.fit(OUR_ESTIMATOR.given(tol=tol))[1] / self.optima).max() <= 1 + MAX_EXCESS:
+                return tol
+        raise ValueError("our LogisticRegressionCV did not reach the objectives")
+
+    def ours(self) -> Run:
+        run, _ = self.fit(OUR_ESTIMATOR.given(tol=self.our_tolerance))
+        return replace(run, setting=f"{OURS} at tol {self.our_tolerance:g}")
 
     @cached_property
     def fastest_rival(self) -> Run:
-        """Each solver's tolerance is tightened from its default until no point is 0.1% above ours."""
-        ours, objectives = self.ours()
-        limit = MOST_RATIO * ours.seconds
+        """Each solver's tolerance is tightened in the same way."""
+        limit = MOST_RATIO * self.ours().seconds
         best, accuracy = None, None
         classes = len(np.unique(self.y))
         factors = self.x.shape[1] * (classes if classes > 2 else 1) <= MOST_WEIGHTS_TO_FACTOR
         for solver in ("newton-cholesky", "newton-cg", "lbfgs")[0 if factors else 1 :]:
-            for tol in TOLERANCES[3:]:
+            for tol in TOLERANCES[1:]:
                 try:
                     run, theirs = self.fit(THEIRS.given(solver=solver, tol=tol, max_iter=100_000), limit)
                 except TimeoutError:
                     print(f"  {solver} at tol {tol:g}: stopped after {limit:.3g} s", flush=True)
                     break
-                excess, accuracy = (theirs / objectives).max() - 1, run.accuracy
+                excess, accuracy = (theirs / self.optima).max() - 1, run.accuracy
                 print(f"  {solver} at tol {tol:g}: {run.seconds:.3g} s, up to {excess:+.2%}", flush=True)
                 if excess <= MAX_EXCESS:
                     best, limit = replace(run, setting=f"{solver} at tol {tol:g}"), run.seconds
@@ -97,7 +109,7 @@ class PathRace:
 
 def cv_race(bench: Bench, _solver: int) -> dict[str, Callable[[], Run]]:
     race = PathRace(bench)
-    return {OURS: lambda: race.ours()[0], SCIKIT_LEARN: lambda: race.fastest_rival}
+    return {OURS: race.ours, SCIKIT_LEARN: lambda: race.fastest_rival}
 
 
 def cv_defaults(bench: Bench, _solver: int) -> dict[str, Callable[[], Run]]:

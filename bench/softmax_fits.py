@@ -15,7 +15,7 @@ from bench.python_fits import OPTIMUM_TOLERANCE, OUR_ESTIMATOR, RIVALS, Estimato
 from bench.results import OURS, Run
 
 SCIKIT_LEARN = "scikit-learn"
-MOST_RATIO = 5  # A rival that is still short of the goal after this many times our time is left there.
+MOST_RATIO = 4  # A rival that is still short of the goal after this many times our time is left there.
 ITERATIONS_RESOLUTION = 1.1
 
 

@@ -42,11 +42,25 @@ void copy_transposed(const Model& model, double* to) {
   }
 }
 
-// Moves the model on from the solution `before` it, which is laid out as by copy_transposed(), in step with
-// the logarithm of the cost. `costs` are those of these two, and the next.
-void follow_trend(Model& model, const double* before, std::span<const double> costs) {
-  const double momentum = std::min(std::log(costs[2] / costs[1]) / std::log(costs[1] / costs[0]), 1.0);
+double distance(const double* a, const double* b, std::size_t size) {
+  double squares = 0;
+  for (std::size_t j = 0; j < size; ++j) squares += (a[j] - b[j]) * (a[j] - b[j]);
+  return std::sqrt(squares);
+}
+
+// Moves the model on from the last of the `solutions` so far, which are laid out as by copy_transposed(), in
+// step with the logarithm of the cost. `costs` are theirs, and the next.
+void follow_trend(Model& model, const double* solutions, std::span<const double> costs) {
+  const std::size_t last = costs.size() - 2, size = model.weight_count();
+  const auto stretch = [&](std::size_t to) { return std::log(costs[to] / costs[to - 1]); };
+  const auto speed = [&](std::size_t to) {
+    return distance(solutions + to * size, solutions + (to - 1) * size, size) / stretch(to);
+  };
+  double momentum = std::min(stretch(last + 1) / stretch(last), 1.0);
+  // Unless the classes are separable, the weights come to rest. An L1 penalty's move too unevenly to tell.
+  if (last > 1 && !has_l1_penalty(model.solver)) momentum *= std::min(speed(last) / speed(last - 1), 1.0);
   if (!(momentum > 0)) return;
+  const double* before = solutions + (last - 1) * size;
   const std::size_t columns = model.weight_rows(), outputs = model.outputs();
   for (std::size_t output = 0; output < outputs; ++output) {
     for (std::size_t j = 0; j < columns; ++j) {
@@ -78,9 +92,9 @@ std::vector<Convergence> train_fold_paths(RowSource& rows, std::span<const doubl
       Fit next = input.fit(samples[fold], grid.costs[step], 0);
       const double* start = step > 0 ? fits[fold].model.weights.get() : nullptr;
       if (start != nullptr) std::copy_n(start, next.model.weight_count(), next.model.weights.get());
-      if (step > 1 && has_l1_penalty(next.model.solver)) {
-        follow_trend(next.model, weights + (fold * grid.costs.size() + step - 2) * next.model.weight_count(),
-                     grid.costs.subspan(step - 2));
+      if (step > 1) {
+        follow_trend(next.model, weights + fold * grid.costs.size() * next.model.weight_count(),
+                     grid.costs.first(step + 1));
       }
       fits[fold] = std::move(next);
       for (Subproblem& subproblem : fits[fold].subproblems) {
