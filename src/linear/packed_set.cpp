@@ -38,7 +38,6 @@ PackedSet::PackedSet(const TrainingSet& set, const TrainOptions& options,
   const auto rows = static_cast<double>(set.rows.rows());
   const double all_rows = set.part.is_cut(Partition::kRows) ? set.part.ranks->sum_of(rows) : rows;
   job_.row_share = rows / all_rows;
-  job_.solved_closely = set.calls > 1;
   row_squares_ = (set.block != nullptr ? set.block->other_squares : of_all.sum_of_squares) / all_rows;
   if (set.block == nullptr) return;
   block_ = set.block->packed_by(job_.data->map);

@@ -24,7 +24,7 @@ struct Costs {
     pass = entries * (data.is_dense() ? 1 : 3) / std::min(width, 4.0);
     per_row = gram_cycles_per_row(data);
     factoring = n * n * n / 30 * idle_threads;
-    sample = std::min(rows, std::max(4 * n, 2 * pass / per_row));
+    sample = std::min(rows, std::clamp(2 * pass / per_row, 4 * n, 300 * n));
   }
 
   double passes_for(double rows) const { return (rows * per_row + factoring) / pass; }
@@ -85,8 +85,9 @@ void ExplicitHessian<T>::form(std::span<const std::size_t> all_slots, const T* c
     for (std::size_t j = 0; j < size_; ++j)
       diagonals[slot * job_.vector_stride() + j] = static_cast<T>(sums[j * stride_ + j]);
     if (uses_all_rows()) return factor_exactly(slot, sums);
-    // A larger diagonal makes up for the directions that a sample underrates.
-    factor(sums, 0.03, &sampled_factors_[slot * area_]);
+    // A larger diagonal makes up for the directions that a sample underrates, which are fewer in a large one.
+    const double extra = std::min(0.03, static_cast<double>(size_) / static_cast<double>(sample_rows_));
+    factor(sums, extra, &sampled_factors_[slot * area_]);
   };
   const std::size_t at_once = sums_.size() / area_;
   for (std::size_t first = 0; first < slots.size(); first += at_once)

@@ -23,6 +23,7 @@ class CpuScreen final : public Screen {
     panels_.resize(std::clamp<std::size_t>(affordable, 1, threads));
     for (std::size_t row = 0; row < x.rows; ++row) {
       norms_[row] = std::sqrt(x.squares(row));
+      largest_norm_ = std::max(largest_norm_, norms_[row]);
       longest_row_ = std::max(longest_row_, x.stored(row).length);
     }
   }
@@ -84,17 +85,29 @@ class CpuScreen final : public Screen {
     });
     const auto add = [&](std::size_t q, std::size_t, std::size_t segment, Range rows, const T* scores) {
       const Sides& sides = queries[q].sides;
-      auto positive = std::ranges::lower_bound(sides.positives, rows.first);
+      const auto row_loss = [&](std::size_t i, Example side) {
+        const std::size_t row = rows.first + i;
+        const double worst = scores[i] - side.target * errors[q] * norms_[row];
+        return (row_weights_.empty() ? 1 : row_weights_[row]) * loss.loss(side, &worst);
+      };
+      // The rows that may cost something are picked without branches, which would be mispredicted.
+      const auto floor = static_cast<T>(free_below - (errors[q] * largest_norm_ + 0x1p-22));
+      std::uint16_t picks[kBlockRows];
+      std::size_t count = 0, i = 0;
+      const auto pick_below = [&](std::size_t end) {
+        for (; i < end; ++i) {
+          picks[count] = static_cast<std::uint16_t>(i);
+          count += !(scores[i] < floor);
+        }
+      };
       double sum = 0;
-      for (std::size_t row = rows.first; row < rows.last; ++row) {
-        const bool is_positive = positive != sides.positives.end() && *positive == row;
-        positive += is_positive;
-        const double error = errors[q] * norms_[row];
-        const double worst = scores[row - rows.first] + (is_positive ? -error : error);
-        if (!is_positive && worst <= free_below) continue;
-        const Example side = is_positive ? Example{1, sides.positive_cost} : Example{-1, sides.negative_cost};
-        sum += (row_weights_.empty() ? 1 : row_weights_[row]) * loss.loss(side, &worst);
+      for (auto positive = std::ranges::lower_bound(sides.positives, rows.first);
+           positive != sides.positives.end() && *positive < rows.last; ++positive) {
+        pick_below(*positive - rows.first);
+        sum += row_loss(i++, {1, sides.positive_cost});
       }
+      pick_below(rows.size());
+      for (const std::size_t picked : std::span(picks, count)) sum += row_loss(picked, {-1, sides.negative_cost});
       sums[q * kSegments + segment] += sum;
     };
     scan(queries, parts_for(queries.size()), add);
@@ -166,6 +179,7 @@ class CpuScreen final : public Screen {
   std::span<const double> row_weights_;
   int threads_;
   Buffer<double> norms_;  // by row
+  double largest_norm_ = 0;
   std::size_t longest_row_ = 0;
   std::vector<Buffer<T>> panels_;  // each is allocated by the thread that first fills it
 };
