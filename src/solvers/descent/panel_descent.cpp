@@ -24,7 +24,7 @@ void PanelDescent::start(std::span<WorkingSet> problems, TurnScratch& scratch, F
   choose_first_members();
   descend(kFirstPasses, pulse);
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-    admit_outsiders();
+    admit_outsiders(/*only_looks=*/sweep > 0);
     descend(kPassesInTurn, pulse);
     if (std::ranges::none_of(lanes_, &Lane::expects_rows)) break;
   }
@@ -57,8 +57,12 @@ void PanelDescent::choose_first_members() {
   }
 }
 
-// Visits all other rows once, in the order in which they are stored.
-void PanelDescent::admit_outsiders() {
+// Visits all other rows once, in the order in which they are stored. Without steps the first sweep would
+// admit nearly all. But steps on negative rows alone lower all scores for a while, and so hide rows that
+// matter.
+void PanelDescent::admit_outsiders(bool only_looks) {
+  PanelLoss loss = loss_;
+  loss.only_looks = only_looks;
   constexpr std::size_t kRowsAtOnce = 256;
   for (const PanelRow& member : members_) is_member_[member.row] = 1;
   for (Lane& lane : lanes_) lane.outside_loss = 0;
@@ -68,8 +72,7 @@ void PanelDescent::admit_outsiders() {
       if (std::exchange(is_member_[row], 0) == 0 && shared_.weight(row) > 0)
         members_.push_back(row_of(row, 0));
     }
-    const PanelSums sums =
-        step_on_panel(shared_.x, loss_, std::span(members_).subspan(before), panel_.data());
+    const PanelSums sums = step_on_panel(shared_.x, loss, std::span(members_).subspan(before), panel_.data());
     members_.resize(before + sums.kept);
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
       lanes_[lane].outside_loss += sums.gaps[lane];

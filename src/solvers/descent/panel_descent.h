@@ -33,7 +33,7 @@ class PanelDescent {
 
   PanelRow row_of(std::uint32_t row, std::uint32_t positive_in) const;
   void choose_first_members();
-  void admit_outsiders();
+  void admit_outsiders(bool only_looks);
   void descend(int most_passes, FunctionRef<void()> pulse);
   void hand_over(TurnScratch& scratch, FunctionRef<void()> pulse);
 

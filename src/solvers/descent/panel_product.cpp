@@ -122,6 +122,7 @@ HWY_INLINE bool step_lanes(const PanelLoss& loss, PanelRow& row, float* scores, 
     const auto slope = hn::NegMulAdd(dual, ridge, excess);
     auto next = hn::Max(hn::Add(dual, hn::Div(slope, curvature)), zero);
     if (!loss.is_squared) next = hn::Min(next, cost);
+    if (loss.only_looks) next = dual;
     const auto change = hn::Sub(next, dual);
     hn::StoreU(next, d, row.duals + at);
     hn::StoreU(hn::Mul(sign, change), d, scores + at);
@@ -152,7 +153,7 @@ PanelSums step_as(const RowMatrix& x, const PanelLoss& loss, std::span<PanelRow>
       float scores[kPanelVectors];
       multiply_row<float, Index>(row.stored, next, value, panel, scores);
       matters = step_lanes(loss, row, scores, sums);
-      if (matters) add_row<Index>(row.stored, value, scores, panel);
+      if (matters && !loss.only_looks) add_row<Index>(row.stored, value, scores, panel);
     });
     if (row.stored.values == nullptr) std::fill_n(panel + x.columns() * kPanelVectors, kPanelVectors, 0);
     if (matters || row.positive_in != 0) rows[sums.kept++] = row;

@@ -35,6 +35,7 @@ struct PanelRow {
 struct PanelLoss {
   float positive_costs[kPanelVectors], negative_costs[kPanelVectors];
   bool is_squared;
+  bool only_looks;    // no step is taken
   float near_margin;  // rows this far outside it are kept
 };
 
