@@ -19,7 +19,9 @@ from bench.python_jobs import with_module
 from bench.results import OURS, Run
 from bench.softmax_fits import SCIKIT_LEARN
 
-CV_SHARES = {"news": 0.1, "psm": 0.1, "glosses": 0.1}
+# Of the workloads' rows: few enough that scikit-learn's many runs end within minutes.
+CV_SHARES = {"news": 0.1, "psm": 1.0, "glosses": 0.25}
+CV_DEFAULT_SHARES = dict.fromkeys(CV_SHARES, 0.1)
 MOST_RATIO = 8  # A fit of the rival is stopped after this many times our time.
 MOST_WEIGHTS_TO_FACTOR = 2000
 THEIRS = Estimator(SCIKIT_LEARN, paths.ROOT, "sklearn.linear_model")

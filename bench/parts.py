@@ -18,7 +18,7 @@ from bench.kernel_data import KERNEL_OPTIONS
 from bench.kernel_parts import LIBSVM, kernel_on_ranks, kernel_prediction, kernel_training
 from bench.label_parts import LABEL_BY_LABEL, PECOS, many_labels, tenfold_labels
 from bench.libsvm_text import write_libsvm
-from bench.logistic_cv import CV_SHARES, cv_defaults, cv_race
+from bench.logistic_cv import CV_DEFAULT_SHARES, CV_SHARES, cv_defaults, cv_race
 from bench.mpi_parts import method_experiments, ranks_against_one, ring_with_a_straggler
 from bench.path_fits import PATH_WORKLOADS, elastic_net, l1_fit, l1_path
 from bench.programs import read_into_page_cache, time_program
@@ -260,5 +260,7 @@ PARTS = {
     "softmax-c100": Part(partial(softmax_race, cost=100), tuple(SOFTMAX_WORKLOADS), (0,)),
     "softmax-defaults": Part(softmax_defaults, tuple(SOFTMAX_WORKLOADS), (0,)),
     "logisticcv-close": Part(cv_race, tuple(CV_SHARES), (0,), CV_SHARES, most_budget_seconds=0),
-    "logisticcv-defaults": Part(cv_defaults, tuple(CV_SHARES), (0,), CV_SHARES, most_budget_seconds=0),
+    "logisticcv-defaults": Part(
+        cv_defaults, tuple(CV_SHARES), (0,), CV_DEFAULT_SHARES, most_budget_seconds=0
+    ),
 }
