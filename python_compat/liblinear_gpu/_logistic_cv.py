@@ -12,14 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 # This comes first, as it says what to install if scikit-learn is missing.
-from liblinear_gpu._estimators import (
-    ClassWeight,
-    Device,
-    Dual,
-    LogisticRegression,
-    Matrix,
-    Seed,
-)
+from liblinear_gpu._estimators import LogisticRegression
 
 # isort: split
 from sklearn import config_context, get_config, metrics
@@ -30,6 +23,7 @@ from sklearn.utils import metadata_routing
 from liblinear_gpu._dataset import Array
 from liblinear_gpu._fold_paths import train_paths
 from liblinear_gpu._gpu_arrays import ForScorer, is_on_gpu, stand_in, to_host
+from liblinear_gpu._linear_model import ClassWeight, Device, Dual, Matrix, Seed
 from liblinear_gpu._problem import problem
 from liblinear_gpu._report import Report
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from liblinear_gpu._dataset import Array
-from liblinear_gpu._estimators import LogisticRegression, Matrix
+from liblinear_gpu._estimators import LogisticRegression
 from liblinear_gpu._fold_paths import train_paths
+from liblinear_gpu._linear_model import Matrix
 from liblinear_gpu._logistic_cv import _warn_of_unproven
 from liblinear_gpu._parameter import parameter
 from liblinear_gpu._problem import problem
