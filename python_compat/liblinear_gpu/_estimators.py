@@ -145,10 +145,14 @@ class LogisticRegression(LinearClassifier):
     def _logistic_parameter(self, x: Any) -> parameter:
         free_intercept = self._choice("solver", "liblinear", *_OTHER_SOLVERS) != "liblinear"
         ratio = self._l1_ratio()
-        if self.l1_ratio not in (None, 0, ratio):
+        if self.l1_ratio not in (None, ratio):
             warnings.warn(
-                f"l1_ratio={self.l1_ratio} is ignored, as penalty={self.penalty!r} was given", stacklevel=3
+                f"penalty={self.penalty!r} overrides l1_ratio={self.l1_ratio}. "
+                f"Give l1_ratio={ratio:g} in its place",
+                stacklevel=3,
             )
+        if 0 < ratio < 1 and self._cost() == math.inf and self.penalty != "elasticnet":
+            warnings.warn(f"l1_ratio={self.l1_ratio} is ignored, as there is no penalty", stacklevel=3)
         if self.penalty is None and self.C not in (1, math.inf):
             warnings.warn(f"C={self.C} is ignored, as penalty=None was given", stacklevel=3)
         if ratio:

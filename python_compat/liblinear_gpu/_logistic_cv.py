@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
 from numbers import Integral
@@ -16,16 +15,14 @@ from liblinear_gpu._estimators import LogisticRegression
 
 # isort: split
 from sklearn import config_context, get_config, metrics
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
 from sklearn.utils import metadata_routing
 
+from liblinear_gpu._costs import checked_costs, train_at_costs, warn_of_unproven
 from liblinear_gpu._dataset import Array
-from liblinear_gpu._fold_paths import train_paths
 from liblinear_gpu._gpu_arrays import ForScorer, is_on_gpu, stand_in, to_host
 from liblinear_gpu._linear_model import ClassWeight, Device, Dual, Matrix, Seed
 from liblinear_gpu._problem import problem
-from liblinear_gpu._report import Report
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -122,7 +119,7 @@ class LogisticRegressionCV(LogisticRegression):
         reports = np.empty(shape, object)
         trainings = [training for training, _ in splits]
         for place, param in enumerate(settings):
-            reports[:, place], device = train_paths(prob, param, weights, trainings, costs, paths[:, place])
+            reports[:, place], device = train_at_costs(prob, param, weights, trainings, costs, paths[:, place])
 
         self.Cs_, self.classes_ = costs, classes
         scores = np.array(
@@ -139,7 +136,7 @@ class LogisticRegressionCV(LogisticRegression):
         self.__dict__.pop("report_", None)
         if refit:
             param, everything = settings[chosen[1][0]], [np.arange(len(numbers))]
-            [[self.report_]], device = train_paths(
+            [[self.report_]], device = train_at_costs(
                 prob, param, weights, everything, np.array([cost]), table[None, None]
             )
             ends.append(self.report_)
@@ -148,7 +145,7 @@ class LogisticRegressionCV(LogisticRegression):
         self._take_weights(self, table, x)
         iterations = np.vectorize(lambda end: end.iterations, [np.int32])(reports)
         self._publish(paths.astype(self.coef_.dtype, copy=False), scores, iterations, cost, ratio, legacy)
-        _warn_of_unproven(ends)
+        warn_of_unproven(ends, costs)
         return self
 
     def score(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any) -> float:
@@ -184,25 +181,21 @@ class LogisticRegressionCV(LogisticRegression):
     def _scorer(self) -> Any:
         return metrics.get_scorer("accuracy" if _is_unset(self.scoring) else self.scoring)
 
-    def _numbers(self, name: str, allowed: Callable[[Array], Array], wanted: str) -> Array:
-        given = np.array(getattr(self, name))
-        if given.ndim != 1 or not len(given) or given.dtype.kind not in "iuf" or not allowed(given).all():
-            raise self._refuse(name, wanted)
-        return given.astype(np.float64)
-
     def _costs(self) -> Array:
         if isinstance(self.Cs, Integral) and int(self.Cs) > 0:
             return np.logspace(-4, 4, int(self.Cs))
-        wanted = "an integer above 0, or a list of finite numbers above 0"
-        return self._numbers("Cs", lambda costs: (costs > 0) & (costs < np.inf), wanted)
+        return checked_costs(self.Cs)
 
     def _models(self) -> list[LogisticRegression]:
         """An unfitted one for each L1 ratio."""
         self._choice("penalty", "l1", "l2", "elasticnet", "deprecated")
-        ratios: list[Any] = [0.0]
+        ratios: list[Any] = [None]
         if not _is_unset(self.l1_ratios) or self.penalty == "elasticnet":
-            wanted = "a list of numbers from 0 to 1"
-            ratios = self._numbers("l1_ratios", lambda each: (each >= 0) & (each <= 1), wanted).tolist()
+            given = np.array(self.l1_ratios)
+            is_list = given.ndim == 1 and len(given) > 0 and given.dtype.kind in "iuf"
+            if not (is_list and ((given >= 0) & (given <= 1)).all()):
+                raise self._refuse("l1_ratios", "a list of numbers from 0 to 1")
+            ratios = given.astype(np.float64).tolist()
         own = self.get_params(deep=False)
         shared = {name: own[name] for name in own.keys() & LogisticRegression().get_params().keys()}
         return [LogisticRegression(l1_ratio=ratio, **shared) for ratio in ratios]
@@ -298,14 +291,3 @@ def _best(scores: Array) -> tuple[Array, Array]:
     by_cost = np.where(np.isnan(scores), -np.inf, scores).swapaxes(1, 2)
     costs, ratios = np.divmod(by_cost.reshape(len(scores), -1).argmax(axis=1), scores.shape[1])
     return ratios, costs
-
-
-def _warn_of_unproven(ends: Sequence[Report]) -> None:
-    if unproven := [end for end in ends if not end.converged]:
-        worst = max(unproven, key=lambda end: end.gap / max(end.objective, np.finfo(float).tiny))
-        warning = ConvergenceWarning(
-            f"{len(unproven)} of {len(ends)} fits stopped short of the tolerance; raise max_iter or tol. "
-            f"The worst has objective {worst.objective:g} and duality gap {worst.gap:g}"
-        )
-        vars(warning).update(label=None, objective=worst.objective, gap=worst.gap)
-        warnings.warn(warning, stacklevel=3)

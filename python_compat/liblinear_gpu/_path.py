@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from liblinear_gpu._dataset import Array
+# This comes first, as it says what to install if scikit-learn is missing.
 from liblinear_gpu._estimators import LogisticRegression
-from liblinear_gpu._fold_paths import train_paths
+
+# isort: split
+from liblinear_gpu._costs import checked_costs, train_at_costs, warn_of_unproven
+from liblinear_gpu._dataset import Array
 from liblinear_gpu._linear_model import Matrix
-from liblinear_gpu._logistic_cv import _warn_of_unproven
 from liblinear_gpu._parameter import parameter
 from liblinear_gpu._problem import problem
 from liblinear_gpu._report import Report
@@ -53,32 +55,22 @@ def logistic_path(
     classes, numbers, labels = model._number_classes(targets, weights, param)
     model._prepare(param, classes, numbers, x.shape[1])
     if not isinstance(Cs, Integral) or int(Cs) < 1:
-        costs = _checked(Cs)
+        costs = checked_costs(Cs)
     elif model._l1_ratio() == 0:
         costs = np.logspace(-4, 4, int(Cs))
     else:
         against_rest = len(classes) == 2 or model.solver == "liblinear"
         pull = _largest_gradient(x, numbers, weights, param, against_rest)
         costs = (param.l1_ratio / pull if 0 < pull < np.inf else 1) * np.geomspace(1, 100, int(Cs))
-    param.C = float(costs.max())  # It decides the precision.
+    param.C = float(max(costs[costs < np.inf], default=1))  # It decides the precision.
 
     prob = problem._borrowing(labels[numbers], x)
     prob.set_bias(param.bias)
     tables = np.empty((len(costs), len(classes) if len(classes) > 2 else 1, prob.n))
-    [reports], _ = train_paths(prob, param, weights, [np.arange(len(numbers))], costs, tables[None])
-    _warn_of_unproven(reports)
+    [reports], _ = train_at_costs(prob, param, weights, [np.arange(len(numbers))], costs, tables[None])
+    warn_of_unproven(reports, costs)
     intercepts = tables[..., -1] if param.bias > 0 else np.zeros(tables.shape[:2])
     return LogisticPath(costs, tables[..., : x.shape[1]], intercepts, classes, reports)
-
-
-def _checked(given: Any) -> Array:
-    costs = np.array(given)
-    is_list = costs.ndim == 1 and len(costs) > 0 and costs.dtype.kind in "iuf"
-    if not (is_list and ((costs > 0) & (costs < np.inf)).all()):
-        raise ValueError(
-            f"Cs must be an integer above 0, or a list of finite numbers above 0. Got {given!r}."
-        )
-    return costs.astype(np.float64)
 
 
 def _largest_gradient(

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "device/policy.h"
@@ -19,20 +18,21 @@
 namespace lgpu {
 namespace {
 
+Circumstances circumstances_of(const TrainingSet& set) {
+  return {.has_block = set.block != nullptr,
+          .solves_again = set.calls > 1,
+          .has_checkpoints = static_cast<bool>(set.checkpoint)};
+}
+
 std::unique_ptr<Method> choose_for_rows(const TrainingSet& set, const TrainOptions& options,
                                         Observer& observer) {
   const DataShape shape = survey_shape(set.rows, options.threads);
-  switch (choose_method_kind(shape, options, {set.block != nullptr, set.calls > 1})) {
-    case MethodKind::kNewton:
-      return make_newton_method(set, options, observer);
-    case MethodKind::kSoftmax:
-      return make_softmax_method(set, options, observer);
-    case MethodKind::kDescent:
-      break;
-  }
+  const MethodKind kind = choose_method_kind(shape, options, circumstances_of(set));
+  if (kind == MethodKind::kNewton) return make_newton_method(set, options, observer);
+  if (kind == MethodKind::kSoftmax) return make_softmax_method(set, options, observer);
   if (insists_on_gpu(options.device))
     observer.warn(fmt::format("solver {} trains on the CPU only", static_cast<int>(options.solver)));
-  if (options.solver == Solver::kL1Softmax) return make_softmax_l1_method(set, options, shape, observer);
+  if (kind == MethodKind::kL1Softmax) return make_softmax_l1_method(set, options, shape, observer);
   return make_descent_method(set, options, shape, observer);
 }
 
@@ -87,28 +87,43 @@ class SecondLook final : public Method {
   bool has_looked_ = false;
 };
 
+std::unique_ptr<Method> make_direct_method(const TrainingSet& set, const TrainOptions& options,
+                                           Observer& observer) {
+  // It has no way to treat heavy columns apart.
+  if (options.solver == Solver::kOneClass) return choose_for_rows(set, options, observer);
+  return std::make_unique<SecondLook>(set, options, observer);
+}
+
+std::unique_ptr<Method> make_method_for(Circumstances given, const TrainingSet& set,
+                                        const TrainOptions& options, Observer& observer) {
+  switch (choose_approach(options, given)) {
+    case Approach::kWorkingSets:
+      return make_working_set_method(set, options, observer);
+    case Approach::kCluster:
+      return options.cluster->make_method(set, options, observer);
+    case Approach::kRisingCosts:
+      return make_unpenalised_method(set, options, observer,
+                                     [](const TrainingSet& evened, const TrainOptions& used, Observer& own) {
+                                       return make_direct_method(evened, used, own);
+                                     });
+    case Approach::kDirect:
+      break;
+  }
+  return make_direct_method(set, options, observer);
+}
+
 }  // namespace
 
 std::unique_ptr<Method> choose_method(const TrainingSet& set, const TrainOptions& options,
                                       Observer& observer) {
-  const bool starts_cold = set.calls == 1 && !options.has_initial_weights();
-  // Whoever asks for a GPU gets TRON, which does all of its work there.
-  const bool asks_for_gpu = wants_gpu(options.device, options.gpus, {});
-  if (suits_working_sets(options) && !asks_for_gpu && starts_cold && !set.checkpoint)
-    return make_working_set_method(set, options, observer);
-  return choose_general_method(set, options, observer);
+  return make_method_for(circumstances_of(set), set, options, observer);
 }
 
 std::unique_ptr<Method> choose_general_method(const TrainingSet& set, const TrainOptions& options,
                                               Observer& observer) {
-  if (options.cluster != nullptr) return options.cluster->make_method(set, options, observer);
-  if (options.solver == Solver::kOneClass) return choose_for_rows(set, options, observer);
-  const auto make = [](const TrainingSet& given, const TrainOptions& used,
-                       Observer& own) -> std::unique_ptr<Method> {
-    return std::make_unique<SecondLook>(given, used, own);
-  };
-  return std::isinf(options.cost) ? make_unpenalised_method(set, options, observer, make)
-                                  : make(set, options, observer);
+  Circumstances given = circumstances_of(set);
+  given.allows_working_sets = false;
+  return make_method_for(given, set, options, observer);
 }
 
 }  // namespace lgpu

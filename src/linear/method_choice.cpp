@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "device/gpu_plan.h"
+#include "device/policy.h"
 #include "linear/method.h"
 
 namespace lgpu {
@@ -34,8 +35,27 @@ DataShape survey_shape(RowSource& source, int requested_threads) {
           .threads = threads_for_data(source.rows(), expected.entries, requested_threads)};
 }
 
+bool suits_working_sets(const TrainOptions& options) {
+  const LossKind loss = loss_of(options.solver);
+  return (loss == LossKind::kSquaredHinge || loss == LossKind::kHinge) && !has_l1_penalty(options.solver) &&
+         options.cluster == nullptr && !options.exact_zeros;
+}
+
+Approach choose_approach(const TrainOptions& options, Circumstances given) {
+  const bool starts_cold = !given.solves_again && !options.has_initial_weights();
+  // Whoever asks for a GPU gets TRON, which does all of its work there.
+  const bool asks_for_gpu = wants_gpu(options.device, options.gpus, {});
+  if (given.allows_working_sets && suits_working_sets(options) && !asks_for_gpu && starts_cold &&
+      !given.has_checkpoints)
+    return Approach::kWorkingSets;
+  if (options.cluster != nullptr) return Approach::kCluster;
+  return std::isinf(options.cost) && options.solver != Solver::kOneClass ? Approach::kRisingCosts
+                                                                         : Approach::kDirect;
+}
+
 MethodKind choose_method_kind(const DataShape& shape, const TrainOptions& options, Circumstances given) {
   if (options.solver == Solver::kSoftmax) return MethodKind::kSoftmax;
+  if (options.solver == Solver::kL1Softmax) return MethodKind::kL1Softmax;
   if (!suits_newton(options.solver)) return MethodKind::kDescent;
   // Descent crawls on heavy columns.
   if (insists_on_gpu(options.device) || given.has_block) return MethodKind::kNewton;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The policy of which method solves what. choose_method.cpp builds what it says.
+
 #include "data/pack.h"
 #include "linear/options.h"
 
@@ -17,15 +19,30 @@ struct DataShape {
 // Restores the rows first.
 DataShape survey_shape(RowSource& source, int requested_threads);
 
-enum class MethodKind {
-  kNewton,
-  kSoftmax,
-  kDescent,  // TRON finishes solver 2, and solvers 1, 7 and 12 where descent crawls
-};
-
 struct Circumstances {
   bool has_block = false;     // of heavy columns or a free bias
   bool solves_again = false;  // from the last solutions, as a search does
+  bool has_checkpoints = false;
+  bool allows_working_sets = true;
+};
+
+// What is settled before the data is looked at. The first and the third fall back on, or call, a MethodKind.
+enum class Approach {
+  kWorkingSets,
+  kCluster,
+  kRisingCosts,  // for no penalty
+  kDirect,
+};
+
+Approach choose_approach(const TrainOptions& options, Circumstances given = {});
+// As far as the objective goes.
+bool suits_working_sets(const TrainOptions& options);
+
+enum class MethodKind {
+  kNewton,
+  kSoftmax,
+  kL1Softmax,
+  kDescent,  // TRON finishes solver 2, and solvers 1, 7 and 12 where descent crawls
 };
 
 MethodKind choose_method_kind(const DataShape& shape, const TrainOptions& options, Circumstances given = {});

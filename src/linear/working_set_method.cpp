@@ -146,12 +146,6 @@ struct ScreenedRows {
 
 }  // namespace
 
-bool suits_working_sets(const TrainOptions& options) {
-  const LossKind loss = loss_of(options.solver);
-  return (loss == LossKind::kSquaredHinge || loss == LossKind::kHinge) && !has_l1_penalty(options.solver) &&
-         options.cluster == nullptr && !options.exact_zeros;
-}
-
 // Descent is slow on a working set of many more rows than there are columns, where Newton's method is fast.
 bool working_sets_pay(std::size_t problems, std::size_t positives, std::size_t columns) {
   return problems >= kFewestForWorkingSets && positives / problems <= columns;

@@ -13,7 +13,6 @@
 
 namespace lgpu {
 
-bool suits_working_sets(const TrainOptions& options);
 // For so many problems, with so many positive rows in all.
 bool working_sets_pay(std::size_t problems, std::size_t positives, std::size_t columns);
 // Whether the rows have heavy columns or a free bias, on which descent crawls.

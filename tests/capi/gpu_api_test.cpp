@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <limits>
@@ -169,6 +170,31 @@ TEST_CASE("a report and a model give the gaps, and a report from before those ke
   fit(dataset.get(), csr.labels, options, &older);
   CHECK((older.converged == 1 && older.gap == -1));
   CHECK(report.objective - report.gap <= older.objective);
+}
+
+TEST_CASE("l1_ratio mixes the penalties, and is refused where it means nothing") {
+  const Table table = make_table({});
+  const Csr csr(table);
+  const DatasetHandle dataset = csr.open();
+  lgpu_options options = api_options(6);
+  CHECK(options.l1_ratio == 1);
+  options.tolerance = 1e-8;
+  options.l1_ratio = 0.25;
+  lgpu_report report = empty_report();
+  const ModelHandle model = fit(dataset.get(), csr.labels, options, &report);
+  REQUIRE(model);
+  double ridge_less_norm = 0;
+  for (const double w : weights_of(model)) ridge_less_norm += w * w / 2 - std::abs(w);
+  const double under_l1 = certify(table, view_of(model), options_for(Solver::kL1Logistic)).objective;
+  CHECK(report.objective == Approx(under_l1 + 0.75 * ridge_less_norm));
+  CHECK((report.converged == 1 && report.gap <= 1e-8 * report.objective));
+
+  for (const auto& [solver, ratio] : {std::pair{6, 1.5}, {5, kNan}, {0, 0.5}}) {
+    options.solver = solver;
+    options.l1_ratio = ratio;
+    CHECK(!fit(dataset.get(), csr.labels, options));
+    CHECK(std::strstr(lgpu_last_error(), "ratio") != nullptr);
+  }
 }
 
 TEST_CASE("weights, a warm start, the iteration limit and messages reach the solver and the caller") {

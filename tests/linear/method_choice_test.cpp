@@ -1,5 +1,7 @@
 #include "linear/method_choice.h"
 
+#include <limits>
+
 #include "support/catch.h"
 
 namespace lgpu::test {
@@ -43,6 +45,8 @@ TEST_CASE("the choice of method, as a table") {
       {tall, kL1Logistic, 1, kDescent},
       {tall, kAbsoluteRegressionDual, 1, kDescent, Device::kAuto, {.has_block = true}},
       {tall, kOneClass, 1, kDescent},
+      {tall, kSoftmax, 1, MethodKind::kSoftmax},
+      {tall, kL1Softmax, 1, MethodKind::kL1Softmax},
   };
   for (const Row& row : rows) {
     CAPTURE(&row - rows.data());
@@ -52,6 +56,20 @@ TEST_CASE("the choice of method, as a table") {
     options.device = row.device;
     CHECK(choose_method_kind(row.data, options, row.given) == row.expected);
   }
+}
+
+TEST_CASE("working sets are for cold starts on the CPU, and rising costs for no penalty") {
+  TrainOptions options;
+  options.device = Device::kCpu;
+  options.solver = Solver::kSquaredHinge;
+  CHECK(choose_approach(options) == Approach::kWorkingSets);
+  CHECK(choose_approach(options, {.solves_again = true}) == Approach::kDirect);
+  CHECK(choose_approach(options, {.has_checkpoints = true}) == Approach::kDirect);
+  CHECK(choose_approach(options, {.allows_working_sets = false}) == Approach::kDirect);
+  options.solver = Solver::kLogistic;
+  CHECK(choose_approach(options) == Approach::kDirect);
+  options.cost = std::numeric_limits<double>::infinity();
+  CHECK(choose_approach(options) == Approach::kRisingCosts);
 }
 
 TEST_CASE("auto takes solvers 1, 7 and 12 from descent to a GPU only for large batches") {

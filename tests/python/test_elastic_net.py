@@ -104,6 +104,21 @@ def test_the_estimator_finds_the_weights_and_zeros_of_saga():
     assert 0 < np.count_nonzero(ours.coef_) < x.shape[1]
 
 
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"penalty": "l1"}, {"l1_ratio": 1}),
+        ({"penalty": "l2", "l1_ratio": 0.5}, {}),
+        ({"penalty": None, "l1_ratio": 0.5}, {"C": np.inf}),
+    ],
+)
+def test_a_penalty_overrides_a_ratio_with_a_warning(given, meant):
+    x, y = examples(600)
+    with pytest.warns(UserWarning, match="l1_ratio"):
+        model = LogisticRegression(**given).fit(x, y)
+    np.testing.assert_allclose(model.coef_, LogisticRegression(**meant).fit(x, y).coef_, atol=1e-3)
+
+
 @pytest.mark.parametrize(("ratio", "saved_as"), [(0.3, "L1R_LR"), (0, "L2R_LR")])
 def test_the_program_saves_each_class_against_the_rest_in_liblinears_format(ratio, saved_as, tmp_path):
     x, y = examples(classes=3)

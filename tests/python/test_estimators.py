@@ -125,7 +125,7 @@ def test_weights_are_repeats(kind):
     "model",
     [
         LogisticRegression(solver="liblinear", **TIGHT),
-        LogisticRegression(solver="liblinear", penalty="l1", **TIGHT),
+        LogisticRegression(solver="liblinear", l1_ratio=1, **TIGHT),
         LinearSVC(dual=True, **TIGHT),
         LinearSVC(loss="hinge", **TIGHT),
         LinearSVC(multi_class="crammer_singer", **TIGHT),

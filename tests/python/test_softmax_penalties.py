@@ -11,11 +11,12 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.datasets import dump_svmlight_file, load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import StratifiedKFold
 from test_softmax import everyday_problem, optimum
 
 from bench import paths
 from bench.certify import read_model
-from liblinear_gpu import LogisticRegression, logistic_path
+from liblinear_gpu import LogisticRegression, LogisticRegressionCV, logistic_path
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -99,6 +100,25 @@ def test_no_penalty_warns_of_a_column_that_separates_one_row(row):
         LogisticRegression(C=np.inf).fit(np.c_[x.toarray(), np.arange(150) == row], y)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_list_of_costs_may_hold_infinity(classes):
+    x, y = examples(600, classes=classes)
+    costs = [np.inf, 0.01, 0.1]
+    path = logistic_path(x, y, costs, tol=1e-7)
+    for cost, coef in zip(costs, path.coefs, strict=True):
+        assert coef == pytest.approx(LogisticRegression(C=cost, l1_ratio=1, tol=1e-7).fit(x, y).coef_, abs=2e-3)
+    search = LogisticRegressionCV(Cs=[1e-6, np.inf], cv=3, tol=1e-7, use_legacy_attributes=False).fit(x, y)
+    assert np.isinf(search.C_) and search.coef_ == pytest.approx(path.coefs[0], abs=2e-3)
+    first_split = np.sort(next(StratifiedKFold(3).split(x, y))[0])
+    alone = LogisticRegression(C=np.inf, tol=1e-7).fit(x[first_split], y[first_split])
+    assert search.coefs_paths_[0, 0, 1, :, :-1] == pytest.approx(alone.coef_, abs=2e-3)
+
+
+def test_an_infinite_cost_in_a_list_warns_of_separable_classes():
+    with pytest.warns(ConvergenceWarning, match="1 of 2 fits.*separable"):
+        logistic_path(*load_iris(return_X_y=True), [1, np.inf])
+
+
 def test_the_stages_share_the_iteration_limit():
     with pytest.warns(ConvergenceWarning, match="max number of iterations"):
         assert LogisticRegression(C=np.inf, max_iter=5).fit(*examples(600, classes=3)).n_iter_ == 5
@@ -122,5 +142,6 @@ def test_train_has_both(options, name, tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True)
     saved = read_model(tmp_path / "model")
     assert saved.solver == f"{name}_MULTINOMIAL_LR"
-    model = LogisticRegression(tol=1e-8, C=0.2 if name == "L1R" else np.inf, l1_ratio=0.5).fit(x, y)
+    penalty = {"C": 0.2, "l1_ratio": 0.5} if name == "L1R" else {"C": np.inf}
+    model = LogisticRegression(tol=1e-8, **penalty).fit(x, y)
     assert pytest.approx(model.coef_, abs=5e-3) == saved.w[:-1, np.argsort(saved.labels)].T

@@ -32,7 +32,6 @@ DIFFERENCES = {
         "test_lr_scoring_warns",
         "test_penalty_deprecated",
     ),
-    "penalty='l1' with the default l1_ratio gives no warning": ("test_lr_penalty_l1ratio_incompatible",),
     "our solvers take other steps": (
         "test_linear_svm_convergence_warnings",
         "test_newton_cholesky_fallback_to_lbfgs",
