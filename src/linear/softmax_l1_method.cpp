@@ -17,20 +17,21 @@ namespace {
 
 class SoftmaxL1Method final : public Method {
  public:
-  SoftmaxL1Method(const TrainingSet& set, const TrainOptions& options, int threads, Observer& observer)
-      : set_(set), options_(options), threads_(threads), observer_(observer) {}
+  SoftmaxL1Method(const TrainingSet& set, const TrainOptions& options, const DataShape& shape,
+                  Observer& observer)
+      : set_(set), options_(options), shape_(shape), observer_(observer) {}
 
   std::vector<Convergence> solve(std::span<const Subproblem> subproblems) override {
     observer_.runs_on(describe_cpu());
     Stopwatch stopwatch;
     if (!x_) {
       set_.rows.restore();
-      x_.emplace(set_.rows, !options_.regularize_bias);
+      x_.emplace(set_.rows, shape_.expected, !options_.regularize_bias, shape_.threads);
     }
     const double load_seconds = stopwatch.lap();
     std::vector<descent::Solution> solutions(subproblems.size());
     descent::run_jobs(
-        subproblems.size(), threads_,
+        subproblems.size(), shape_.threads,
         [&](std::size_t job, int threads, const descent::OnProgress& on_progress) {
           solutions[job] = solve_one(subproblems[job], threads, on_progress);
         },
@@ -104,7 +105,7 @@ class SoftmaxL1Method final : public Method {
 
   TrainingSet set_;
   const TrainOptions& options_;
-  int threads_;
+  DataShape shape_;
   Observer& observer_;
   std::optional<descent::SoftmaxColumns> x_;
 };
@@ -113,7 +114,7 @@ class SoftmaxL1Method final : public Method {
 
 std::unique_ptr<Method> make_softmax_l1_method(const TrainingSet& set, const TrainOptions& options,
                                                const DataShape& shape, Observer& observer) {
-  return std::make_unique<SoftmaxL1Method>(set, options, shape.threads, observer);
+  return std::make_unique<SoftmaxL1Method>(set, options, shape, observer);
 }
 
 }  // namespace lgpu

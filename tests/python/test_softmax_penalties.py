@@ -46,10 +46,10 @@ def lowest_found(x, y, w, b, costs, ratio, has_intercept):
     return minimize(value, start, jac=True, bounds=bounds, options={"ftol": 1e-13, "maxiter": 150}).fun
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 385, 540, 670, 717, 1212, 1908])  # Those have timestamps.
 def test_the_gap_under_an_l1_penalty_is_true_and_within_the_tolerance(seed):
     x, y, weights, cost, tolerance = everyday_problem(seed)
-    cost, ratio, has_intercept = min(cost, 100), [1, 0.3][seed // 2 % 2], seed % 3 > 0
+    cost, ratio, has_intercept = cost if seed > 24 else min(cost, 100), [1, 0.3][seed // 2 % 2], seed % 3 > 0
     model = LogisticRegression(C=cost, l1_ratio=ratio, tol=tolerance, fit_intercept=has_intercept)
     model.fit(sp.csr_matrix(x) if seed % 2 else x, y, weights)
     point = x, y, model.coef_, model.intercept_ + np.zeros(y.max() + 1), cost * weights, ratio

@@ -44,8 +44,6 @@ class ProximalNewton {
   }
 
  private:
-  static constexpr double kFirstLongestMove = 2;
-
   // See solvers/newton/continuation.h.
   Termination solve_in_stages() {
     constexpr int kFirstIterations = 12;
@@ -116,9 +114,7 @@ class ProximalNewton {
       begin_step();
       choose_step(iterations_ - first_iteration);
       const double before = point_.objective;
-      const double length = point_.take_step();
-      longest_move_ =
-          length < 1 ? std::max(longest_move_ / 4, kFirstLongestMove) : std::min(1.3 * longest_move_, 1e9);
+      damper_.adapt(point_.take_step());
       gain = before - point_.objective;
       point_.linearise();
       idle_steps =
@@ -142,16 +138,10 @@ class ProximalNewton {
             on_progress_};
   }
 
-  // A column whose rows all lie far out on their losses has next to no curvature, and the model would send
-  // its weight far off. Damping holds what it can do to a score by itself to a few units, or more
-  // while whole steps succeed.
   void begin_step() {
     point_.model->begin(point_.curvatures, point_.coordinates);
-    for (Coordinate& at : point_.coordinates) {
-      const double pull = violation(point_.weights[at.column], at.gradient, penalty_of(at, point_.block));
-      at.damping = std::max(pull * point_.x.typical_sizes[at.column] / longest_move_ - at.curvature,
-                            point_.ridge_of(at));
-    }
+    for (Coordinate& at : point_.coordinates)
+      damper_.damp(at, point_.weights[at.column], point_.x.typical_sizes[at.column], point_.task.ridge);
   }
 
   double measure_first_sweep() {
@@ -186,7 +176,7 @@ class ProximalNewton {
   Shuffler shuffler_;
   double first_violation_ = 0;
   int iterations_ = 0;
-  double longest_move_ = kFirstLongestMove;  // see begin_step()
+  Damper damper_{1.3};
   double done_ = 0;
   const std::function<void()> on_progress_ = [this] { point_.task.on_progress(done_); };
 };

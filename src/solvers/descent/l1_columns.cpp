@@ -1,137 +1,50 @@
 // Sparse data with many columns is stored by column, and coordinate descent keeps X s up to date.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
-#include <utility>
+#include <vector>
 
 #include "solvers/descent/l1_model.h"
 #include "solvers/descent/l1_screen.h"
 #include "solvers/descent/loops.h"
+#include "solvers/descent/sparse_columns.h"
 
 namespace lgpu::descent {
 namespace {
 
 template <class T>
-class Columns final : public L1Matrix {
+class Columns final : public L1Matrix, public SparseColumns<T> {
  public:
-  struct Entry {
-    std::uint32_t row;
-    T value;
-  };
-
-  // A counting sort, in parts of the rows.
-  Columns(RowSource& source, const Survey& survey, int threads) {
-    // Each part has its own cursors, so there are only as many as take less memory than the data.
-    const auto parts = static_cast<std::size_t>(
-        threads_for(static_cast<std::size_t>(survey.entries), source.columns() + 1, threads));
-    std::vector<Buffer<std::uint32_t>> counts(parts);
-    parallel_for(threads, parts, [&](std::size_t part) {
-      counts[part] = Buffer<std::uint32_t>(source.columns());
-      source.scan(even_part(source.rows(), parts, part), [&](const RowBlock& block) {
-        for_each_by_column(block, counts[part].data(), [](std::size_t, std::uint32_t& count) { ++count; });
-      });
+  Columns(RowSource& source, const Survey& survey, int threads) : SparseColumns<T>(source, survey, threads) {
+    norms = Buffer<double>(map().packed_columns);
+    one_norms = Buffer<double>(norms.size());
+    typical_sizes = Buffer<float>(norms.size());
+    for_each_piece(norms.size(), threads, [&](Range range) {
+      for (std::size_t j = range.first; j < range.last; ++j) measure_column(j);
     });
-    const Buffer<std::uint32_t> sources = order_by_length(counts);
-    std::vector<Buffer<std::size_t>> cursors(parts);
-    for (Buffer<std::size_t>& of_part : cursors) of_part = Buffer<std::size_t>(map_.packed_columns + 1);
-    std::size_t total = 0;
-    for (std::size_t j = 0; j < map_.packed_columns; ++j) {
-      for (std::size_t part = 0; part < parts; ++part)
-        cursors[part][j + 1] = std::exchange(total, total + counts[part][sources[j]]);
-    }
-    counts.clear();
-    entries_ = Buffer<Entry>(total);
-    parallel_for(threads, parts, [&](std::size_t part) {
-      const Range rows = even_part(source.rows(), parts, part);
-      scatter(source, rows, cursors[part].data() + 1);
-      source.release(rows);
-    });
-    starts_ = std::move(cursors.back());  // each of these now stands at its column's end
-    measure_columns(threads);
+    if (norms.size() == 0) return;
+    const auto last = this->column(norms.size() - 1);
+    const auto is_alike = [&](const auto& entry) { return entry.value == last[0].value; };
+    if (last.size() == source.rows() && std::ranges::all_of(last, is_alike)) bias = last[0].value;
   }
 
-  const ColumnMap& map() const override { return map_; }
+  const ColumnMap& map() const override { return this->column_map; }
   std::unique_ptr<StepModel> make_model(const Task& task, ColumnScreen& screen) const override;
 
-  std::span<const Entry> column(std::size_t j) const {
-    return {entries_.data() + starts_[j], entries_.data() + starts_[j + 1]};
-  }
-  std::size_t entries() const { return entries_.size(); }
-  void fetch_start(std::size_t j) const { __builtin_prefetch(&starts_[j]); }
+  double bias = 0;  // the last column's value, if all rows have the same
 
  private:
-  // Makes the map, and returns the source's column for each packed one. Loops over columns of one length are
-  // predictable. Unused columns are dropped.
-  Buffer<std::uint32_t> order_by_length(const std::vector<Buffer<std::uint32_t>>& counts) {
-    map_.source_columns = counts[0].size();
-    map_.packed = Buffer<std::uint32_t>(map_.source_columns);
-    Buffer<std::uint32_t> used(map_.source_columns + 1);
-    std::size_t count = 0;
-    for (std::size_t j = 0; j < map_.source_columns; ++j) {
-      std::uint32_t length = 0;
-      for (const Buffer<std::uint32_t>& of_part : counts) length += of_part[j];
-      map_.packed[j] = std::min(length, kShortColumn + 1) - 1;
-      used[count] = static_cast<std::uint32_t>(j);
-      count += length > 0 ? 1 : 0;
+  void measure_column(std::size_t j) {
+    double squares = 0, sum = 0;
+    for (const auto& [row, value] : this->column(j)) {
+      squares += double{value} * value;
+      sum += std::abs(value);
     }
-    static_assert(ColumnMap::kUnused == std::uint32_t{0} - 1);
-    map_.first_merged = map_.packed_columns = count;
-    std::array<std::uint32_t, kShortColumn + 1> next{};
-    for (std::size_t i = 0; i < count; ++i) ++next[map_.packed[used[i]]];
-    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::uint32_t{0});
-    Buffer<std::uint32_t> sources(count);
-    for (std::size_t i = 0; i < count; ++i) {
-      std::uint32_t& packed = map_.packed[used[i]];
-      packed = next[packed]++;
-      sources[packed] = used[i];
-    }
-    return sources;
+    one_norms[j] = sum;
+    if (squares == 0) return;
+    norms[j] = std::sqrt(squares);
+    typical_sizes[j] = static_cast<float>(std::sqrt(squares / static_cast<double>(this->column(j).size())));
   }
-
-  void measure_columns(int threads) {
-    norms = Buffer<double>(map_.packed_columns);
-    typical_sizes = Buffer<float>(norms.size());
-    sum_over(norms.size(), threads, [&](Range range) {
-      for (std::size_t j = range.first; j < range.last; ++j) {
-        double squares = 0;
-        for (const Entry& entry : column(j)) squares += double{entry.value} * entry.value;
-        if (squares == 0) continue;
-        norms[j] = std::sqrt(squares);
-        typical_sizes[j] = static_cast<float>(std::sqrt(squares / static_cast<double>(column(j).size())));
-      }
-      return 0;
-    });
-  }
-
-  void scatter(const RowSource& source, Range rows, std::size_t* cursors) {
-    std::vector<std::uint32_t> packed;
-    std::vector<Entry*> places;
-    auto row = static_cast<std::uint32_t>(rows.first);
-    source.scan(rows, [&](const RowBlock& block) {
-      const std::size_t first = block.starts[0], count = block.starts[block.rows] - first;
-      places.resize(std::max(places.size(), count));
-      packed.resize(places.size());
-      for_each_by_column(block, std::as_const(map_.packed).data(), [&](std::size_t e, std::uint32_t column) {
-        packed[e] = column;
-        __builtin_prefetch(cursors + column, 1);
-      });
-      for (std::size_t e = 0; e < count; ++e) {
-        places[e] = &entries_[cursors[packed[e]]++];
-        __builtin_prefetch(places[e], 1);
-      }
-      for (std::size_t i = 0; i < block.rows; ++i, ++row) {
-        for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e) {
-          *places[e - first] = {row, static_cast<T>(block.values[e])};
-        }
-      }
-    });
-  }
-
-  ColumnMap map_;
-  Buffer<std::size_t> starts_;
-  Buffer<Entry> entries_;
 };
 
 template <class T>
@@ -147,7 +60,7 @@ class ColumnModel final : public StepModel {
       rows_[i] = {static_cast<T>(slopes[i]), static_cast<T>(curvatures[i])};
     }
     return screen_.list(x_, slopes, weights, wanted, task_.threads,
-                        [&](std::size_t j) { return measure(j); });
+                        [&](std::size_t j, bool /*is_needed*/) { return measure(j); });
   }
 
   void begin(std::span<const double> /*curvatures*/, std::span<Coordinate> /*coordinates*/) override {

@@ -88,12 +88,14 @@ class DenseColumns final : public L1Matrix {
 
   void measure_columns(int threads) {
     norms = Buffer<double>(map_.packed_columns);
+    one_norms = Buffer<double>(norms.size());
     typical_sizes = Buffer<float>(norms.size());
     parallel_for(threads, threads, [&](std::size_t part) {
       const Range range = even_part(norms.size(), threads, part);
       for (std::size_t j = range.first; j < range.last; ++j) {
         const auto [squares, count] = kernels.measure(column(j), length);
         norms[j] = std::sqrt(squares);
+        one_norms[j] = norms[j] * std::sqrt(count);
         typical_sizes[j] = static_cast<float>(std::sqrt(squares / std::max(count, 1.0)));
         nonzeros[j] = static_cast<std::uint32_t>(count);
         quantisations[j] = kernels.to_bytes(column(j), &bytes_[j * length], length);
@@ -133,10 +135,9 @@ class DenseModel final : public StepModel {
           static_cast<double>(x_.kernels.integer_dot(x_.bytes(j), short_slopes_.data(), x_.length));
       return std::abs(sum) * x.unit * u.unit + x.error * slope_norm + (x_.norms[j] + x.error) * u.error;
     };
-    return screen_.list(x_, slopes, weights, wanted, task_.threads, [&](std::size_t j) {
+    return screen_.list(x_, slopes, weights, wanted, task_.threads, [&](std::size_t j, bool is_needed) {
       Coordinate at{.column = static_cast<std::uint32_t>(j),
                     .entries = std::max(x_.nonzeros[j], kShortColumn + 1)};
-      const bool is_needed = weights[j] != 0 || std::ranges::binary_search(wanted, j);
       if (!is_needed && (at.gradient = bound_gradient(j)) <= 1) return at;
       at.gradient = x_.kernels.dot(x_.column(j), slopes_.data(), x_.length);
       if (is_needed || !(std::abs(at.gradient) <= 1))

@@ -24,12 +24,14 @@ struct Coordinate {
   std::uint32_t column = 0;
   std::uint32_t entries = 0;  // that a visit reads
   std::uint32_t place = 0;    // in the L1Block, from 1; 0 for a light column
-  bool is_free = false;       // of any penalty, if no block says so
+  bool is_free = false;       // of any penalty
   double gradient = 0;        // of the loss; an L1Point adds that of the ridge
   double curvature = 0;       // (X'DX) on the diagonal
   double damping = 0;         // which the step's model adds to that; it includes the ridge
   double step = 0;
   double overlap = 0;  // (X'DX) with the pivot of l1_step.cpp
+
+  double penalty() const { return is_free ? 0 : 1; }
 };
 
 // What the search for a step needs. D holds about the rows' curvatures, and s is the step, which starts at 0.
@@ -96,6 +98,7 @@ class L1Matrix {
 
   // By packed column.
   Buffer<double> norms;
+  Buffer<double> one_norms;     // or bounds on them; only a ColumnScreen needs them
   Buffer<float> typical_sizes;  // of the values that are not 0
 };
 

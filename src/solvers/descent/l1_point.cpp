@@ -54,7 +54,7 @@ double L1Point::start_at(std::span<const double> initial) {
     model->score(weights, scores);
     objective = evaluate(0);
     linearise();
-    objective += penalty_at(0);
+    objective += penalty().at(0);
     if (objective < at_zero) return at_zero;
     std::ranges::fill(weights, 0.0);
     std::ranges::fill(scores, 0.0);
@@ -68,13 +68,13 @@ double L1Point::start_at(std::span<const double> initial) {
 void L1Point::take_up_costs() {
   read_examples();
   std::fill(curvatures.begin(), curvatures.end(), 0.0);
-  objective = evaluate(0) + penalty_at(0);
+  objective = evaluate(0) + penalty().at(0);
   linearise();
 }
 
 void L1Point::score_afresh() {
   model->score(weights, scores);
-  objective = evaluate(0) + penalty_at(0);
+  objective = evaluate(0) + penalty().at(0);
 }
 
 // Finds the rows' slopes and curvatures this far along the step, and returns the sum of their losses.
@@ -93,28 +93,12 @@ double L1Point::evaluate(double length) {
   return totals.loss;
 }
 
-double L1Point::norm_at(double length) const {
-  double norm = 0;
-  for (const Coordinate& at : coordinates)
-    norm += penalty_of(at, block) * std::abs(weights[at.column] + length * at.step);
-  return norm;
-}
-
-double L1Point::ridge_of(const Coordinate& at) const { return task.ridge * penalty_of(at, block); }
-
-double L1Point::penalty_at(double length) const {
-  double sum = 0;
-  for (const Coordinate& at : coordinates) {
-    const double size = std::abs(weights[at.column] + length * at.step);
-    sum += (penalty_of(at, block) + ridge_of(at) * size / 2) * size;
-  }
-  return sum;
-}
+double L1Point::ridge_of(const Coordinate& at) const { return task.ridge * at.penalty(); }
 
 double L1Point::penalty_gradient_norm() const {
   double sum = 0;
   for (const Coordinate& at : coordinates) {
-    if (weights[at.column] != 0) sum += penalty_of(at, block) + ridge_of(at) * std::abs(weights[at.column]);
+    if (weights[at.column] != 0) sum += at.penalty() + ridge_of(at) * std::abs(weights[at.column]);
   }
   return sum;
 }
@@ -127,6 +111,7 @@ std::vector<Coordinate> L1Point::list_columns(std::span<const double> row_slopes
       return each.column < block.packed[place];
     });
     at->place = static_cast<std::uint32_t>(place + 1);
+    at->is_free = block.is_free(place);
   }
   if (task.ridge > 0) {
     for (Coordinate& at : listed) at.gradient += ridge_of(at) * weights[at.column];
@@ -148,7 +133,7 @@ void L1Point::linearise() {
   Violations& sums = violations = {};
   for (const Coordinate& at : coordinates) {
     const double size = std::isfinite(x.norms[at.column] * slope_norm)
-                            ? violation(weights[at.column], at.gradient, penalty_of(at, block))
+                            ? violation(weights[at.column], at.gradient, at.penalty())
                             : kInfinity;
     sums.all += size;
     if (at.place == 0) sums.light += size;
@@ -166,7 +151,7 @@ void L1Point::adapt_kept_curvature(double length) {
 // objective.
 double L1Point::lengthen(double& reached) {
   constexpr double kWorthTrying = 1.1, kLongest = 2;
-  double slope = dot(slopes, changes) + norm_at(kLongest) - norm_at(1);
+  double slope = dot(slopes, changes) + penalty().norm_at(kLongest) - penalty().norm_at(1);
   double curvature = 0;
 #pragma omp simd reduction(+ : curvature)
   for (std::size_t row = 0; row < scores.size(); ++row)
@@ -177,7 +162,7 @@ double L1Point::lengthen(double& reached) {
   }
   const double length = std::min(1 - slope / curvature, kLongest);
   if (!(length > kWorthTrying)) return 1;
-  if (const double there = evaluate(length) + penalty_at(length); there < reached) {
+  if (const double there = evaluate(length) + penalty().at(length); there < reached) {
     reached = there;
     return length;
   }
@@ -186,26 +171,22 @@ double L1Point::lengthen(double& reached) {
 }
 
 double L1Point::take_step() {
-  constexpr int kMostHalvings = 40;
-  constexpr double kSufficient = 0.01;
-  double promised = norm_at(1) - norm_at(0);
-  for (const Coordinate& at : coordinates) promised += at.gradient * at.step;
-  for (int halvings = 0; halvings < kMostHalvings; ++halvings) {
-    double length = std::ldexp(1.0, -halvings);
-    double reached = evaluate(length) + penalty_at(length);
-    if (!(reached <= objective * (1 + kRoundoff) + kSufficient * length * promised)) continue;
-    if (halvings == 0 && task.loss == LossKind::kLogistic && reached < (1 - kLargeGain) * objective)
+  auto [length, reached] =
+      backtrack(penalty(), objective, kRoundoff * objective, [&](double tried) { return evaluate(tried); });
+  if (length == 0) {
+    std::fill(changes.begin(), changes.end(), 0.0);
+    evaluate(0);
+  } else {
+    if (length == 1 && task.loss == LossKind::kLogistic && reached < (1 - kLargeGain) * objective)
       length = lengthen(reached);
     for (const Coordinate& at : coordinates) weights[at.column] += length * at.step;
-    for (std::size_t row = 0; row < scores.size(); ++row) scores[row] += length * changes[row];
+    for_each_piece(scores.size(), task.threads, [&, taken = length](Range rows) {
+      for (std::size_t row = rows.first; row < rows.last; ++row) scores[row] += taken * changes[row];
+    });
     objective = reached;
-    adapt_kept_curvature(length);
-    return length;
   }
-  std::fill(changes.begin(), changes.end(), 0.0);
-  evaluate(0);
-  adapt_kept_curvature(0);
-  return 0;
+  adapt_kept_curvature(length);
+  return length;
 }
 
 }  // namespace lgpu::descent

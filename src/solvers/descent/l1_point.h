@@ -8,6 +8,7 @@
 
 #include "core/buffer.h"
 #include "solvers/descent/l1_block.h"
+#include "solvers/descent/l1_length.h"
 #include "solvers/descent/l1_model.h"
 #include "solvers/descent/task.h"
 
@@ -38,9 +39,7 @@ class L1Point {
   // Backtracks from the full step, which the coordinates and `changes` hold. Returns the length taken.
   double take_step();
 
-  // The weights' 1-norm and the whole penalty, this far along the step.
-  double norm_at(double length) const;
-  double penalty_at(double length) const;
+  StepPenalty penalty() const { return {coordinates, weights, task.ridge}; }
   // The 1-norm of the penalty's gradient in the weights that are not 0.
   double penalty_gradient_norm() const;
   double ridge_of(const Coordinate& at) const;

@@ -41,7 +41,7 @@ double L1Proof::noise_floor() const {
 bool L1Proof::is_too_coarse() const {
   if (point_.task.precision != Precision::kSingle) return false;
   const double noise = 2 * product_error() * point_.slope_norm * largest_light_norm_;
-  return noise * (point_.norm_at(0) + noise * point_.objective) + objective_noise_ >
+  return noise * (point_.penalty().norm_at(0) + noise * point_.objective) + objective_noise_ >
          test.allowed_gap(point_.objective) / 2;
 }
 
@@ -69,7 +69,7 @@ std::vector<GradientBound> L1Proof::bound_light_gradients(std::span<const Coordi
 }
 
 // See choose_shrinkage(). This is its value at the optimum.
-double L1Proof::growth() const { return 2 * point_.penalty_at(0) - point_.norm_at(0); }
+double L1Proof::growth() const { return 2 * point_.penalty().at(0) - point_.penalty().norm_at(0); }
 
 // The rows' terms are concave and 0 at 0, so slopes that may yet change by a share lose at most that of them.
 double L1Proof::bound_by(std::span<const double> slopes, std::span<const GradientBound> gradients,
@@ -84,7 +84,7 @@ double L1Proof::least_gap_of_slopes() const {
       choose_shrinkage(bound_light_gradients(point_.coordinates, 0), point_.task.ridge, growth());
   double pull = 0;
   for (const Coordinate& at : point_.coordinates) pull += point_.weights[at.column] * loss_gradient(at);
-  const double penalty = point_.penalty_at(0);
+  const double penalty = point_.penalty().at(0);
   return penalty + price + factor * pull + (1 - factor) * (1 - factor) * (point_.objective - penalty) / 4;
 }
 
@@ -124,7 +124,7 @@ Correction L1Proof::raise_bound_by(std::vector<double> slopes, double negligible
   const double distance =
       std::sqrt(std::inner_product(slopes.begin(), slopes.end(), point_.slopes.begin(), 0.0, std::plus(),
                                    [](double a, double b) { return (a - b) * (a - b); }));
-  if (distance * largest_light_norm_ * point_.norm_at(0) < test.allowed_gap(point_.objective)) {
+  if (distance * largest_light_norm_ * point_.penalty().norm_at(0) < test.allowed_gap(point_.objective)) {
     raise_with(point_.coordinates, distance);
     if (test.is_met(point_.objective)) return rest;
   }
@@ -140,7 +140,7 @@ void L1Proof::try_relaxed_slopes(FunctionRef<void()> on_progress) {
   double expected = 0;
   for (const Coordinate& at : point_.coordinates) {
     const double weight = point_.weights[at.column];
-    expected += std::abs(weight) * violation(weight, at.gradient, penalty_of(at, point_.block));
+    expected += std::abs(weight) * violation(weight, at.gradient, at.penalty());
   }
   if (!(expected < std::min(allowed, expected_when_relaxed_ / 2))) return;
   expected_when_relaxed_ = expected;
@@ -152,8 +152,8 @@ void L1Proof::try_relaxed_slopes(FunctionRef<void()> on_progress) {
   point_.model->begin(room, listed);
   point_.model->narrow_to(listed);
   // The penalty's share of the gap grows with the slack, and the rows' share with its square.
-  const double slack = std::min(allowed / point_.norm_at(0), std::sqrt(test.tolerance())) / 4;
-  relax_slopes(*point_.model, listed, point_.block, point_.task, slack, on_progress, slopes);
+  const double slack = std::min(allowed / point_.penalty().norm_at(0), std::sqrt(test.tolerance())) / 4;
+  relax_slopes(*point_.model, listed, point_.task, slack, on_progress, slopes);
   raise_bound_by(std::move(slopes), 0);
 }
 

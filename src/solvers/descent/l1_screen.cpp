@@ -1,25 +1,64 @@
 #include "solvers/descent/l1_screen.h"
 
-namespace lgpu::descent {
+#include "solvers/descent/loops.h"
 
-ColumnScreen::Change ColumnScreen::move_to(std::span<const double> slopes) {
-  constexpr double kRounding = 0x1p-22;  // of these sums and of the measured gradients, as a share of |u|
-  slopes_.resize(slopes.size());
+namespace lgpu::descent {
+namespace {
+
+struct SlopeOverlap {
+  double last_squares = 0, product = 0;
+
+  SlopeOverlap operator+(const SlopeOverlap& more) const {
+    return {last_squares + more.last_squares, product + more.product};
+  }
+};
+
+struct VectorSizes {
+  double squares = 0, largest = 0;
+
+  VectorSizes operator+(const VectorSizes& more) const {
+    return {squares + more.squares, std::max(largest, more.largest)};
+  }
+};
+
+struct RestAndSlopes {
+  VectorSizes rest, slopes;
+
+  RestAndSlopes operator+(const RestAndSlopes& more) const {
+    return {rest + more.rest, slopes + more.slopes};
+  }
+};
+
+}  // namespace
+
+ColumnScreen::Change ColumnScreen::move_to(std::span<const double> slopes, int threads) {
+  constexpr double kRounding =
+      0x1p-22;  // of these sums and of the measured gradients, as a share of u's size
+  if (slopes_.size() == 0) slopes_ = Buffer<double>(slopes.size());
   double* last = slopes_.data();
-  double last_squares = 0, overlap = 0, squares = 0, rest = 0;
-#pragma omp simd reduction(+ : last_squares, overlap, squares)
-  for (std::size_t i = 0; i < slopes.size(); ++i) {
-    last_squares += last[i] * last[i];
-    overlap += last[i] * slopes[i];
-    squares += slopes[i] * slopes[i];
-  }
-  const double factor = overlap / last_squares;  // NaN voids all bounds
-#pragma omp simd reduction(+ : rest)
-  for (std::size_t i = 0; i < slopes.size(); ++i) {
-    rest += (slopes[i] - factor * last[i]) * (slopes[i] - factor * last[i]);
-    last[i] = slopes[i];
-  }
-  return {std::abs(factor), (1 + kRounding) * std::sqrt(rest) + kRounding * std::sqrt(squares)};
+  const SlopeOverlap overlap = sum_over(slopes.size(), threads, [&](Range rows) {
+    const std::span<const double> before(last + rows.first, rows.size());
+    return SlopeOverlap{dot(before, before), dot(before, slopes.subspan(rows.first))};
+  });
+  const double factor = overlap.last_squares > 0 ? overlap.product / overlap.last_squares : 0;
+  const auto [d, u] = sum_over(slopes.size(), threads, [&](Range rows) {
+    double rest_squares = 0, largest_rest = 0, squares = 0, largest = 0;
+#pragma omp simd reduction(+ : rest_squares, squares) reduction(max : largest_rest, largest)
+    for (std::size_t i = rows.first; i < rows.last; ++i) {
+      const double slope = std::abs(slopes[i]), rest = std::abs(slopes[i] - factor * last[i]);
+      rest_squares += rest * rest;
+      squares += slope * slope;
+      largest_rest = rest > largest_rest ? rest : largest_rest;
+      largest = slope > largest ? slope : largest;
+      last[i] = slopes[i];
+    }
+    return RestAndSlopes{{rest_squares, largest_rest}, {squares, largest}};
+  });
+  if (!std::isfinite(d.squares + u.squares)) return {kInfinity, kInfinity, kInfinity, kInfinity};
+  return {.factor = std::abs(factor),
+          .rest = (1 + kRounding) * std::sqrt(d.squares) + kRounding * std::sqrt(u.squares),
+          .largest_rest = (1 + kRounding) * d.largest + kRounding * u.largest,
+          .largest_slope = (1 + kRounding) * u.largest};
 }
 
 }  // namespace lgpu::descent

@@ -15,39 +15,44 @@
 namespace lgpu::descent {
 
 // Spares StepModel::list() the columns whose gradients cannot have reached the penalty since they were last
-// measured. If the slopes go from v to u = a v + d, then |x'u| <= |a| |x'v| + |x| |d|. That holds whatever
-// the slopes are, so one ColumnScreen may serve a sequence of problems on one matrix, such as a path.
+// measured. If the slopes go from v to u = a v + d, then |x'u| <= |a| |x'v| + |x'd|. The last term is at most
+// |x| |d|, and at most x's 1-norm times d's largest element, which is far less for a rare column. That holds
+// whatever the slopes are, so one ColumnScreen may serve a sequence of problems on one matrix, such as a
+// path.
 class ColumnScreen {
  public:
-  // StepModel::list(), where measure(column) gives a Coordinate. For one that will not be listed, a bound
-  // on the gradient's size is enough.
+  // StepModel::list(), where measure(column, whether it must be listed) gives a Coordinate. For one that will
+  // not be listed, a bound on the gradient's size is enough.
   template <class Measure>
   std::vector<Coordinate> list(const L1Matrix& x, std::span<const double> slopes,
                                std::span<const double> weights, std::span<const std::uint32_t> wanted,
                                int threads, const Measure& measure) {
     constexpr std::size_t kPiecesPerThread = 16, kBatch = 64;
     if (bounds_.empty()) bounds_.assign(weights.size(), kInfinity);
-    const Change change = move_to(slopes);
-    for (const std::uint32_t column : wanted) bounds_[column] = kInfinity;
+    const Change change = move_to(slopes, threads);
     std::vector<std::vector<Coordinate>> found(threads == 1 ? 1 : kPiecesPerThread * threads);
     parallel_for(threads, found.size(), [&](std::size_t piece) {
       const Range range = even_part(weights.size(), found.size(), piece);
       auto next_wanted = std::lower_bound(wanted.begin(), wanted.end(), range.first);
       // Whether a column is measured or listed is a coin toss, so they are gathered without a branch.
       std::array<std::size_t, kBatch> doubtful;
+      std::array<bool, kBatch> is_needed;
       std::array<Coordinate, kBatch> listed;
       for (std::size_t first = range.first; first < range.last; first += kBatch) {
         std::size_t doubts = 0, count = 0;
         for (std::size_t j = first; j < std::min(first + kBatch, range.last); ++j) {
-          bounds_[j] = change.factor * bounds_[j] + change.rest * x.norms[j];
-          doubtful[doubts] = j;
-          doubts += int{weights[j] != 0} | int{!(bounds_[j] <= 1)};
-        }
-        for (const std::size_t j : std::span(doubtful.data(), doubts)) {
+          const double drift = std::min(change.rest * x.norms[j], change.largest_rest * x.one_norms[j]);
+          bounds_[j] = std::min(change.largest_slope * x.one_norms[j], change.factor * bounds_[j] + drift);
           const bool is_wanted = next_wanted != wanted.end() && *next_wanted == j;
           if (is_wanted) ++next_wanted;
-          bounds_[j] = std::abs((listed[count] = measure(j)).gradient);
-          count += int{weights[j] != 0} | int{!(bounds_[j] <= 1)} | int{is_wanted};
+          is_needed[doubts] = (int{is_wanted} | int{weights[j] != 0}) != 0;
+          doubtful[doubts] = j;
+          doubts += int{is_needed[doubts]} | int{!(bounds_[j] <= 1)};
+        }
+        for (std::size_t i = 0; i < doubts; ++i) {
+          const std::size_t j = doubtful[i];
+          bounds_[j] = std::abs((listed[count] = measure(j, is_needed[i])).gradient);
+          count += int{is_needed[i]} | int{!(bounds_[j] <= 1)};
         }
         found[piece].insert(found[piece].end(), listed.begin(), listed.begin() + count);
       }
@@ -60,12 +65,13 @@ class ColumnScreen {
 
  private:
   struct Change {
-    double factor, rest;  // |a| and |d|
+    double factor, rest;                 // |a| and |d|
+    double largest_rest, largest_slope;  // in d and in u
   };
 
-  Change move_to(std::span<const double> slopes);
+  Change move_to(std::span<const double> slopes, int threads);
 
-  std::vector<double> slopes_;
+  Buffer<double> slopes_;
   std::vector<double> bounds_;  // on the sizes of those slopes' gradients
 };
 

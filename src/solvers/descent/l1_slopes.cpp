@@ -127,29 +127,28 @@ void find_room(const Task& task, std::span<const double> slopes, std::span<doubl
 
 // The relaxation method of Agmon, Motzkin and Schoenberg. It needs far fewer sweeps than a Newton step does,
 // as a column that is within its limit is left alone.
-void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1Block& block,
-                  const Task& task, double slack, FunctionRef<void()> on_progress, std::span<double> slopes) {
+void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const Task& task, double slack,
+                  FunctionRef<void()> on_progress, std::span<double> slopes) {
   constexpr std::size_t kLeastSweeps = 16;
   constexpr double kBoldness = 1.7;
   const std::size_t most_sweeps = kLeastSweeps + model.free_sweeps(listed);
   std::vector<double> moves(listed.size());
   double stiffest = 0;  // of the penalised columns
-  for (const Coordinate& at : listed) stiffest = std::max(stiffest, penalty_of(at, block) * at.curvature);
+  for (const Coordinate& at : listed) stiffest = std::max(stiffest, at.penalty() * at.curvature);
   double worst = kInfinity;
   for (std::size_t sweep = 0; sweep < most_sweeps && worst > slack; ++sweep) {
     on_progress();
     worst = 0;
     for (std::size_t i = 0; i < listed.size(); ++i) {
       const Coordinate& at = listed[i];
-      const double penalty = penalty_of(at, block), ridge = task.ridge * penalty;
+      const double penalty = at.penalty(), ridge = task.ridge * penalty;
       const double excess =
           soft_threshold(at.gradient + model.product(at.column) + ridge * moves[i], penalty);
       if (excess == 0 || !(at.curvature > 0)) continue;
       // A free column's excess matters only by what its correction can do to the others.
-      const bool is_free = penalty == 0;
-      worst = std::max(worst,
-                       std::abs(excess) * (is_free ? std::min(std::sqrt(stiffest / at.curvature), 1.0) : 1));
-      const double move = -((is_free ? 1 : kBoldness) * excess + std::copysign(slack * penalty, excess)) /
+      worst = std::max(
+          worst, std::abs(excess) * (at.is_free ? std::min(std::sqrt(stiffest / at.curvature), 1.0) : 1));
+      const double move = -((at.is_free ? 1 : kBoldness) * excess + std::copysign(slack * penalty, excess)) /
                           (at.curvature + ridge);
       model.move(at.column, move);
       moves[i] += move;

@@ -22,8 +22,8 @@ void find_room(const Task& task, std::span<const double> slopes, std::span<doubl
 
 // Moves the slopes, within their range, until the listed columns' gradients exceed their penalties by no more
 // than about `slack`. The model must have begun a step there, with the room as its curvatures.
-void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const L1Block& block,
-                  const Task& task, double slack, FunctionRef<void()> on_progress, std::span<double> slopes);
+void relax_slopes(StepModel& model, std::span<const Coordinate> listed, const Task& task, double slack,
+                  FunctionRef<void()> on_progress, std::span<double> slopes);
 
 // What is left after correct_slopes(). A further correction, which is too small to compute, makes it exact.
 struct Correction {

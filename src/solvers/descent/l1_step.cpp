@@ -120,7 +120,7 @@ class Sweeper {
     constexpr double kSettled = 0.8;     // of the penalty
     constexpr double kLeastLeft = 0.01;  // of a curvature, once the pivot's part is taken off
     const double gradient = gradient_of(at, model_) + at.overlap * shift_;
-    const double weight = weight_of(at), penalty = penalty_of(at, problem_.block);
+    const double weight = weight_of(at), penalty = at.penalty();
     if (weight == 0 && at.place == 0 && std::abs(gradient) < kSettled * penalty) return false;
     const auto best_weight = [&] {
       const double own = curvature_of(at);
@@ -133,7 +133,7 @@ class Sweeper {
     if (following_ != 0) {
       const double shift = shift_ - at.overlap * following_ * (next - weight);
       // The pivot cannot follow across 0, where its penalty bends.
-      if (penalty_of(*pivot_, problem_.block) == 0 || (weight_of(*pivot_) + shift) * weight_of(*pivot_) > 0) {
+      if (pivot_->is_free || (weight_of(*pivot_) + shift) * weight_of(*pivot_) > 0) {
         shift_ = shift;
       } else {
         following_ = 0;
@@ -174,7 +174,7 @@ class Face {
       const Coordinate& at = *members_[i];
       columns_[i] = at.column;
       weights_[i] = problem.weights[at.column] + at.step;
-      penalties_[i] = penalty_of(at, problem.block);
+      penalties_[i] = at.penalty();
       gradients_[i] = gradient_of(at, problem.model) + std::copysign(penalties_[i], weights_[i]);
     }
   }

@@ -20,10 +20,6 @@ inline double violation(double weight, double gradient, double penalty) {
                               : gradient + std::copysign(penalty, weight));
 }
 
-inline double penalty_of(const Coordinate& at, const L1Block& block) {
-  return at.is_free || (at.place > 0 && block.is_free(at.place - 1)) ? 0 : 1;
-}
-
 // What a step is sought in. The model has begun it.
 struct StepProblem {
   StepProducts& model;

@@ -29,6 +29,12 @@ auto sum_over(std::size_t count, int threads, const Visit& visit) {
   return std::accumulate(sums.begin(), sums.end(), Sum{});
 }
 
+// The same without a result.
+template <class Visit>
+void for_each_piece(std::size_t count, int threads, const Visit& visit) {
+  sum_over(count, threads, [&](Range range) { return visit(range), 0; });
+}
+
 inline double dot(std::span<const double> a, std::span<const double> b) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)

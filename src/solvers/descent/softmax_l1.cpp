@@ -7,6 +7,7 @@
 #include <functional>
 #include <vector>
 
+#include "solvers/descent/l1_length.h"
 #include "solvers/descent/l1_step.h"
 #include "solvers/descent/softmax_bound.h"
 #include "solvers/gap_test.h"
@@ -51,8 +52,6 @@ class SoftmaxProximalNewton {
   }
 
  private:
-  static constexpr double kFirstLongestMove = 2;
-
   Termination iterate() {
     constexpr int kMostIdleSteps = 10;
     const double goal = options_.subgradient * first_violation_;
@@ -64,10 +63,10 @@ class SoftmaxProximalNewton {
       done_ = std::max(done_, share_done(first_violation_, violation_, goal));
       choose_step();
       // The slopes that the step leads to are a far better dual point than the present ones.
-      const double slope = slope_of_step(), before = objective_;
+      const double slope = penalty().promised_change(), before = objective_;
       if (-slope <= 4 * test_.allowed_gap(objective_)) raise_bound();
       if (violation_ <= goal && test_.is_met(objective_, noise_)) return Termination::kConverged;
-      take_step(slope);
+      take_step();
       linearise();
       idle_steps = violation_ < 0.9 * least_violation || objective_ < before - noise_ ? 0 : idle_steps + 1;
       least_violation = std::min(least_violation, violation_);
@@ -77,11 +76,9 @@ class SoftmaxProximalNewton {
 
   const SoftmaxColumns::Column& column_of(std::size_t coordinate) const { return x_[coordinate % x_.size()]; }
   bool is_free(std::size_t coordinate) const { return x_.is_free(coordinate % x_.size()); }
-  double penalty(std::size_t coordinate, double weight) const {
-    return is_free(coordinate) ? 0 : std::abs(weight) + task_.ridge * weight * weight / 2;
-  }
+  StepPenalty penalty() const { return {coordinates_, weights_, task_.ridge}; }
   double typical_size(std::size_t coordinate) const {
-    return column_of(coordinate).norm / std::sqrt(static_cast<double>(column_of(coordinate).rows.size()));
+    return column_of(coordinate).norm / std::sqrt(static_cast<double>(column_of(coordinate).entries.size()));
   }
 
   // Scores the weights afresh, and lists those that a step may change.
@@ -99,15 +96,16 @@ class SoftmaxProximalNewton {
       const double gradient = gradient_[c] + (is_free(c) ? 0 : task_.ridge * weights_[c]);
       if (weights_[c] == 0 && std::abs(gradient) <= 1 && !is_free(c)) continue;
       coordinates_.push_back({.column = c,
-                              .entries = static_cast<std::uint32_t>(column_of(c).rows.size()),
+                              .entries = static_cast<std::uint32_t>(column_of(c).entries.size()),
                               .is_free = is_free(c),
                               .gradient = gradient});
-      objective_ += penalty(c, weights_[c]);
       // Large columns must not hide the others' violations.
-      violation_ += violation(weights_[c], gradient, is_free(c) ? 0 : 1) / std::max(typical_size(c), 1.0);
+      violation_ +=
+          violation(weights_[c], gradient, coordinates_.back().penalty()) / std::max(typical_size(c), 1.0);
       terms += std::abs(weights_[c]) *
                (column_of(c).norm + std::abs(column_of(c).centre) * std::sqrt(task_.examples.size()));
     }
+    objective_ += penalty().at(0);
     noise_ = 0x1p-51 * terms * std::sqrt(dot(slopes_.all(), slopes_.all())) + 1e-13 * objective_;
   }
 
@@ -120,9 +118,7 @@ class SoftmaxProximalNewton {
                                 .subspan(part * 256)
                                 .first(std::min<std::size_t>(256, coordinates_.size() - part * 256))) {
         at.curvature = model_.curvature(at.column);
-        const double pull = violation(weights_[at.column], at.gradient, at.is_free ? 0 : 1);
-        at.damping = std::max(pull * typical_size(at.column) / longest_move_ - at.curvature, 0.0) +
-                     (at.is_free ? 0 : task_.ridge);
+        damper_.damp(at, weights_[at.column], typical_size(at.column), task_.ridge);
       }
     });
     admit_few_columns(coordinates_, weights_, model_.least_newcomers(task_.examples.size()));
@@ -142,34 +138,19 @@ class SoftmaxProximalNewton {
     find_step(problem, kForcing * violation_, most_sweeps);
   }
 
-  double slope_of_step() const {
-    double slope = 0;
-    for (const Coordinate& at : coordinates_) {
-      const double weight = weights_[at.column];
-      slope += at.gradient * at.step + (at.is_free ? 0 : std::abs(weight + at.step) - std::abs(weight));
-    }
-    return slope;
-  }
-
-  void take_step(double slope) {
-    constexpr int kMostHalvings = 30;
-    for (int halvings = 0; halvings < kMostHalvings; ++halvings) {
-      const double length = std::ldexp(1.0, -halvings);
-      double objective = model_.loss(scores_, length);
-      for (const Coordinate& at : coordinates_)
-        objective += penalty(at.column, weights_[at.column] + length * at.step);
-      if (!(objective <= objective_ + 0.01 * length * slope + noise_)) continue;
-      for (const Coordinate& at : coordinates_) weights_[at.column] += length * at.step;
-      longest_move_ =
-          halvings > 0 ? std::max(longest_move_ / 4, kFirstLongestMove) : std::min(2 * longest_move_, 1e9);
-      return;
-    }
-    longest_move_ = kFirstLongestMove;
+  void take_step() {
+    const double length = backtrack(penalty(), objective_, noise_, [&](double tried) {
+                            return model_.loss(scores_, tried);
+                          }).length;
+    damper_.adapt(length);
+    if (length == 0) return;
+    for (const Coordinate& at : coordinates_) weights_[at.column] += length * at.step;
   }
 
   void raise_bound() {
     model_.expect_slopes(slopes_);
-    test_.raise_bound(softmax_bound(x_, task_, model_, slopes_));
+    test_.raise_bound(
+        softmax_bound(x_, task_, model_, slopes_, objective_ + noise_ - test_.allowed_gap(objective_)));
   }
 
   const SoftmaxColumns& x_;
@@ -182,7 +163,8 @@ class SoftmaxProximalNewton {
   GapTest test_;
   Shuffler shuffler_;
   double objective_ = 0, noise_ = 0, violation_ = 0, first_violation_ = 0;
-  double longest_move_ = kFirstLongestMove, done_ = 0;
+  Damper damper_{2};
+  double done_ = 0;
   int iterations_ = 0;
 };
 

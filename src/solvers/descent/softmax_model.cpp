@@ -16,7 +16,8 @@ template <class OfRow>
 double gather(const SoftmaxColumns::Column& column, const OfRow& of_row) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
-  for (std::size_t e = 0; e < column.rows.size(); ++e) sum += column.values[e] * of_row(column.rows[e]);
+  for (std::size_t e = 0; e < column.entries.size(); ++e)
+    sum += column.entries[e].value * of_row(column.entries[e].row);
   return sum;
 }
 
@@ -41,8 +42,8 @@ void SoftmaxModel::for_each_part_of_rows(const Visit& visit) const {
 void SoftmaxModel::add_column(std::size_t coordinate, double weight, ClassTable& scores) const {
   const SoftmaxColumns::Column& column = x_[coordinate % x_.size()];
   double* const of_class = scores[coordinate / x_.size()];
-  for (std::size_t e = 0; weight != 0 && e < column.rows.size(); ++e)
-    of_class[column.rows[e]] += weight * column.values[e];
+  if (weight == 0) return;
+  for (const auto& [i, value] : column.entries) of_class[i] += weight * value;
 }
 
 void SoftmaxModel::add_scores(std::span<const double> weights, ClassTable& scores) const {
@@ -103,9 +104,8 @@ double SoftmaxModel::curvature(std::size_t coordinate) const {
   const SoftmaxColumns::Column& column = x_[coordinate % x_.size()];
   const double* p = probabilities_[coordinate / x_.size()];
   double sum = 0;
-  for (std::size_t e = 0; e < column.rows.size(); ++e) {
-    const std::size_t i = column.rows[e];
-    sum += column.values[e] * column.values[e] * task_.examples[i].cost * p[i] * (1 + 0x1p-50 - p[i]);
+  for (const auto& [i, value] : column.entries) {
+    sum += value * value * task_.examples[i].cost * p[i] * (1 + 0x1p-50 - p[i]);
   }
   return sum;
 }
@@ -150,10 +150,9 @@ void SoftmaxModel::move(std::size_t coordinate, double change) {
   const SoftmaxColumns::Column& column = x_[coordinate % x_.size()];
   const double* p = probabilities_[coordinate / x_.size()];
   double* changes = changes_[coordinate / x_.size()];
-  for (std::size_t e = 0; e < column.rows.size(); ++e) {
-    const std::size_t i = column.rows[e];
-    changes[i] += change * column.values[e];
-    mean_changes_[i] += change * column.values[e] * p[i];
+  for (const auto& [i, value] : column.entries) {
+    changes[i] += change * value;
+    mean_changes_[i] += change * value * p[i];
   }
 }
 

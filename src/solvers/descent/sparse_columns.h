@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/buffer.h"
+#include "data/column_map.h"
+#include "data/pack.h"
+
+namespace lgpu::descent {
+
+// X by columns. Unused ones are dropped. Short ones come first, in the order of their lengths, which makes
+// loops over them predictable. The others keep their order, so a full last column stays the last.
+template <class T>
+class SparseColumns {
+ public:
+  struct Entry {
+    std::uint32_t row;
+    T value;
+  };
+
+  // It releases the source's rows.
+  SparseColumns(RowSource& source, const Survey& survey, int threads);
+
+  std::span<const Entry> column(std::size_t j) const {
+    return {entries_.data() + starts_[j], entries_.data() + starts_[j + 1]};
+  }
+  std::span<Entry> column(std::size_t j) {
+    return {entries_.data() + starts_[j], entries_.data() + starts_[j + 1]};
+  }
+  std::size_t entries() const { return entries_.size(); }
+  void fetch_start(std::size_t j) const { __builtin_prefetch(&starts_[j]); }
+
+  ColumnMap column_map;
+
+ private:
+  void scatter(const RowSource& source, Range rows, std::size_t* cursors);
+
+  Buffer<std::size_t> starts_;
+  Buffer<Entry> entries_;
+};
+
+}  // namespace lgpu::descent
