@@ -11,6 +11,7 @@
 
 #include "solvers/descent/l1_point.h"
 #include "solvers/descent/l1_proof.h"
+#include "solvers/descent/l1_screen.h"
 #include "solvers/descent/l1_step.h"
 #include "solvers/descent/loops.h"
 #include "solvers/gap_test.h"
@@ -25,6 +26,7 @@ class ProximalNewton {
                  const L1Start& start)
       : options_(options),
         initial_(start.weights),
+        screen_(start.screen),
         point_(x, block, task, start.screen),
         proof_(point_, options.gap),
         shuffler_(task.seed) {}
@@ -36,6 +38,7 @@ class ProximalNewton {
     if (solution.termination == Termination::kOutOfIterations ||
         solution.termination == Termination::kStalled)
       proof_.conclude();
+    if (iterations_ > 0) screen_.guess_next();  // as the next problem will probably take a step too
     solution.objective = point_.objective;
     solution.lower_bound = proof_.lower_bound();
     solution.support = point_.weights.size() - std::count(point_.weights.begin(), point_.weights.end(), 0.0);
@@ -102,9 +105,10 @@ class ProximalNewton {
     double least_light = point_.violations.light;
     double gain = 0;  // of the last step
     for (int idle_steps = 0; idle_steps < kMostIdleSteps; ++iterations_) {
+      const auto is_close = [&] { return point_.violations.all <= std::max(goal, proof_.noise_floor()); };
+      if (screen_.has_guessed() && is_close()) point_.linearise();
       if (!std::isfinite(point_.violations.all + point_.objective)) return Termination::kNotFinite;
-      if (point_.violations.all <= std::max(goal, proof_.noise_floor()) &&
-          gain <= L1Point::kLargeGain * point_.objective) {
+      if (is_close() && gain <= L1Point::kLargeGain * point_.objective) {
         if (proof_.is_proven(on_progress_)) return Termination::kConverged;
         if (proof_.is_too_coarse()) return Termination::kTooCoarse;
       }
@@ -171,6 +175,7 @@ class ProximalNewton {
 
   const L1Options& options_;
   std::span<const double> initial_;
+  ColumnScreen& screen_;
   L1Point point_;
   L1Proof proof_;
   Shuffler shuffler_;

@@ -99,14 +99,18 @@ BlockCurvature::BlockCurvature(const L1Block& block, std::span<const double> cur
   if (size_ == 0) return;
   if (block.rotation.last_is_free) ridges_.back() = 0;
   add_in_parts(curvatures.size(), curvatures.size() * gram_.size(), threads, gram_,
-               [&](Range rows, double* sums) {
-                 for (std::size_t i = rows.first; i < rows.last; ++i) {
-                   const double* z = block.row(i);
-                   for (std::size_t a = 0; a < size_ && curvatures[i] != 0; ++a) {
-                     for (std::size_t b = 0; b < size_; ++b)
-                       sums[a * size_ + b] += curvatures[i] * z[a] * z[b];
+               [&](Range part, double* sums) {
+                 block.for_each_stretch(part, [&](Range rows) {
+                   for (std::size_t a = 0; a < size_; ++a) {
+                     for (std::size_t b = a; b < size_; ++b) {
+                       double sum = 0;
+#pragma omp simd reduction(+ : sum)
+                       for (std::size_t i = rows.first; i < rows.last; ++i)
+                         sum += curvatures[i] * block.row(i)[a] * block.row(i)[b];
+                       sums[b * size_ + a] = sums[a * size_ + b] += sum;
+                     }
                    }
-                 }
+                 });
                });
   std::vector<double> rest = gram_;
   for (std::size_t a = 0; a < size_; ++a) {

@@ -3,6 +3,7 @@
 // An L1 penalty does not let heavy columns be rotated (data/heavy_columns.h). So X keeps them as they are,
 // and a rotated copy Z beside it gives their part of X'DX more precisely than X can.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -29,6 +30,14 @@ struct L1Block {
   bool has_heavy_columns() const { return size() > (rotation.last_is_free ? 1 : 0); }
   bool is_free(std::size_t place) const { return rotation.last_is_free && place + 1 == size(); }
   const double* row(std::size_t i) const { return &values[i * size()]; }
+
+  // Cuts rows into stretches that stay in the cache, so that a loop may go down each column of Z in turn.
+  template <class Visit>
+  void for_each_stretch(Range rows, const Visit& visit) const {
+    constexpr std::size_t kRows = 128;
+    for (std::size_t first = rows.first; first < rows.last; first += kRows)
+      visit(Range{first, std::min(first + kRows, rows.last)});
+  }
 
   // From a change of the weights of X's columns to that of Z's, and from Z'u to X'u.
   std::vector<double> rotate_change(std::span<const double> change) const;

@@ -1,7 +1,9 @@
 // Sparse data with many columns is stored by column, and coordinate descent keeps X s up to date.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "solvers/descent/l1_model.h"
@@ -56,9 +58,9 @@ class ColumnModel final : public StepModel {
   std::vector<Coordinate> list(std::span<const double> slopes, std::span<const double> curvatures,
                                std::span<const double> weights,
                                std::span<const std::uint32_t> wanted) override {
-    for (std::size_t i = 0; i < rows_.size(); ++i) {
+    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) {
       rows_[i] = {static_cast<T>(slopes[i]), static_cast<T>(curvatures[i])};
-    }
+    });
     return screen_.list(x_, slopes, weights, wanted, task_.threads,
                         [&](std::size_t j, bool /*is_needed*/) { return measure(j); });
   }
@@ -68,14 +70,31 @@ class ColumnModel final : public StepModel {
   }
 
   double product(std::size_t column) const override {
-    return gather(column, [&](std::size_t row) { return rows_[row].curvature * rows_[row].change; });
+    const auto pull = [rows = rows_.data()](std::size_t row) {
+      return rows[row].curvature * rows[row].change;
+    };
+    const Entries entries = x_.column(column);
+    const std::size_t parts = parts_of(entries);
+    if (parts == 1) return gather(entries, pull);
+    std::array<double, kMostParts> sums{};
+    parallel_for_brief(task_.threads, parts,
+                       [&](std::size_t part) { sums[part] = gather(part_of(entries, parts, part), pull); });
+    return std::accumulate(sums.begin(), sums.end(), 0.0);
   }
 
   void move(std::size_t column, double change) override {
-    const auto scale = static_cast<T>(change);
-    Row* rows = rows_.data();
+    const auto add = [rows = rows_.data(), scale = static_cast<T>(change)](Entries some) {
 #pragma GCC unroll 4
-    for (const auto& [row, value] : x_.column(column)) rows[row].change += scale * value;
+      for (const auto& [row, value] : some) rows[row].change += scale * value;
+    };
+    const Entries entries = x_.column(column);
+    const std::size_t parts = parts_of(entries);
+    if (parts == 1) return add(entries);
+    parallel_for_brief(task_.threads, parts, [&](std::size_t part) { add(part_of(entries, parts, part)); });
+  }
+
+  bool knows_overlaps(std::size_t pivot) const override {
+    return x_.bias != 0 && pivot + 1 == x_.norms.size();
   }
 
   void multiply(std::span<const std::uint32_t> columns, std::span<const double> in,
@@ -89,12 +108,12 @@ class ColumnModel final : public StepModel {
     parallel_for(threads, pieces, [&](std::size_t piece) {
       const Range range = even_part(columns.size(), pieces, piece);
       for (std::size_t i = range.first; i < range.last; ++i)
-        out[i] = gather(columns[i], [=](std::size_t row) { return by_row[row]; });
+        out[i] = gather(x_.column(columns[i]), [=](std::size_t row) { return by_row[row]; });
     });
   }
 
   void score(std::span<const double> weights, std::span<double> scores) const override {
-    std::fill(scores.begin(), scores.end(), 0.0);
+    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) { scores[i] = 0; });
     std::vector<std::uint32_t> columns;
     std::vector<double> scales;
     for (std::size_t j = 0; j < weights.size(); ++j) {
@@ -106,7 +125,7 @@ class ColumnModel final : public StepModel {
   }
 
   void forget_step() override {
-    for (Row& row : rows_) row.change = 0;
+    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) { rows_[i].change = 0; });
   }
 
   // Each stage reads what the one before it fetched. It matters for short columns only.
@@ -124,7 +143,7 @@ class ColumnModel final : public StepModel {
   }
 
   void finish(std::span<double> score_changes) override {
-    for (std::size_t i = 0; i < rows_.size(); ++i) score_changes[i] = rows_[i].change;
+    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) { score_changes[i] = rows_[i].change; });
   }
 
   void follow(std::span<double> slopes) override {
@@ -139,6 +158,21 @@ class ColumnModel final : public StepModel {
   }
 
  private:
+  using Entries = std::span<const typename Columns<T>::Entry>;
+
+  // Threads share a visit to a long column.
+  static constexpr std::size_t kMostParts = 16;
+
+  std::size_t parts_of(Entries entries) const {
+    constexpr std::size_t kLeastEntries = 1 << 12;
+    return std::min<std::size_t>(threads_for(entries.size(), kLeastEntries, task_.threads), kMostParts);
+  }
+
+  static Entries part_of(Entries entries, std::size_t parts, std::size_t part) {
+    const Range range = even_part(entries.size(), parts, part);
+    return entries.subspan(range.first, range.size());
+  }
+
   // Side by side, since they are read together and at random.
   struct Row {
     T change;  // of the score; during list(), the slope
@@ -150,16 +184,23 @@ class ColumnModel final : public StepModel {
     const auto entries = x_.column(column);
     Coordinate at{.column = static_cast<std::uint32_t>(column),
                   .entries = static_cast<std::uint32_t>(entries.size())};
-    for (const auto& [row, value] : entries) {
-      at.gradient += double{value} * rows_[row].change;
-      at.curvature += double{value} * value * rows_[row].curvature;
+    double gradient = 0, curvature = 0, overlap = 0;
+    for (const auto& entry : entries) {
+      __builtin_prefetch(&rows_[(&entry)[Columns<T>::kPadding].row]);
+      const Row row = rows_[entry.row];
+      const double value = entry.value, weighted = value * row.curvature;
+      gradient += value * row.change;
+      overlap += weighted;
+      curvature += weighted * value;
     }
+    at.gradient = gradient;
+    at.curvature = curvature;
+    at.overlap = x_.bias * overlap;
     return at;
   }
 
   template <class OfRow>
-  double gather(std::size_t column, const OfRow& of_row) const {
-    const auto entries = x_.column(column);
+  static double gather(Entries entries, const OfRow& of_row) {
     const auto term = [&](std::size_t e) { return entries[e].value * of_row(entries[e].row); };
     double sum = 0;
     std::size_t e = 0;

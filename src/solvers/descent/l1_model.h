@@ -49,6 +49,8 @@ class StepProducts {
   // out = X'DX in, both in these columns alone.
   virtual void multiply(std::span<const std::uint32_t> columns, std::span<const double> in,
                         std::span<double> out) = 0;
+  // Whether the coordinates came with their overlaps for this pivot.
+  virtual bool knows_overlaps(std::size_t /*pivot*/) const { return false; }
   // X'DX, with its rows this far apart, if it is at hand.
   struct Gram {
     const double* entries = nullptr;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 #include "math/kernels.h"
 #include "solvers/descent/l1_step.h"
@@ -40,16 +42,17 @@ L1Point::L1Point(const L1Matrix& matrix, const L1Block& its_block, const Task& i
 }
 
 void L1Point::read_examples() {
-  for (std::size_t row = 0; row < costs_.size(); ++row) {
+  for_each_row(costs_.size(), task.threads, [&](std::size_t row) {
     targets_[row] = task.examples[row].target;
     costs_[row] = task.examples[row].cost;
-  }
+  });
 }
 
 double L1Point::start_at(std::span<const double> initial) {
   read_examples();
-  const double at_zero = objective = evaluate(0);
   if (std::ranges::any_of(initial, [](double weight) { return weight != 0; })) {
+    const double at_zero = std::reduce(costs_.begin(), costs_.end()) *
+                           (task.loss == LossKind::kLogistic ? std::numbers::ln2 : 1);
     std::ranges::copy(initial, weights.begin());
     model->score(weights, scores);
     objective = evaluate(0);
@@ -59,10 +62,10 @@ double L1Point::start_at(std::span<const double> initial) {
     std::ranges::fill(weights, 0.0);
     std::ranges::fill(scores, 0.0);
     std::ranges::fill(curvatures, 0.0);
-    objective = evaluate(0);
   }
+  objective = evaluate(0);
   linearise();
-  return at_zero;
+  return objective;
 }
 
 void L1Point::take_up_costs() {
@@ -125,10 +128,10 @@ bool L1Point::is_light(std::size_t column) const {
 
 void L1Point::linearise() {
   constexpr double kLeastKept = 1e-4;  // of the cost
-  for (std::size_t row = 0; row < curvatures.size(); ++row) {
+  for_each_row(curvatures.size(), task.threads, [&](std::size_t row) {
     const double kept = kept_curvature_ * curvatures[row];
     curvatures[row] = std::max(true_curvatures_[row], kept > kLeastKept * costs_[row] ? kept : 0);
-  }
+  });
   coordinates = list_columns(slopes, curvatures);
   Violations& sums = violations = {};
   for (const Coordinate& at : coordinates) {
@@ -180,9 +183,8 @@ double L1Point::take_step() {
     if (length == 1 && task.loss == LossKind::kLogistic && reached < (1 - kLargeGain) * objective)
       length = lengthen(reached);
     for (const Coordinate& at : coordinates) weights[at.column] += length * at.step;
-    for_each_piece(scores.size(), task.threads, [&, taken = length](Range rows) {
-      for (std::size_t row = rows.first; row < rows.last; ++row) scores[row] += taken * changes[row];
-    });
+    for_each_row(scores.size(), task.threads,
+                 [&, taken = length](std::size_t row) { scores[row] += taken * changes[row]; });
     objective = reached;
   }
   adapt_kept_curvature(length);

@@ -31,16 +31,26 @@ struct RestAndSlopes {
 
 }  // namespace
 
+double ColumnScreen::factor_for(std::span<const double> slopes, int threads) const {
+  const SlopeOverlap overlap = sum_over(slopes.size(), threads, [&](Range rows) {
+    const std::span<const double> before(&slopes_[rows.first], rows.size());
+    return SlopeOverlap{dot(before, before), dot(before, slopes.subspan(rows.first))};
+  });
+  return overlap.last_squares > 0 ? overlap.product / overlap.last_squares : 0;
+}
+
+double ColumnScreen::strong_limit(std::span<const double> slopes, int threads) const {
+  constexpr double kLeast = 0.3, kMost = 0.75;
+  const double limit = 2 / factor_for(slopes, threads) - 1;
+  return limit > kLeast ? std::min(limit, kMost) : 0;
+}
+
 ColumnScreen::Change ColumnScreen::move_to(std::span<const double> slopes, int threads) {
   constexpr double kRounding =
       0x1p-22;  // of these sums and of the measured gradients, as a share of u's size
   if (slopes_.size() == 0) slopes_ = Buffer<double>(slopes.size());
   double* last = slopes_.data();
-  const SlopeOverlap overlap = sum_over(slopes.size(), threads, [&](Range rows) {
-    const std::span<const double> before(last + rows.first, rows.size());
-    return SlopeOverlap{dot(before, before), dot(before, slopes.subspan(rows.first))};
-  });
-  const double factor = overlap.last_squares > 0 ? overlap.product / overlap.last_squares : 0;
+  const double factor = factor_for(slopes, threads);
   const auto [d, u] = sum_over(slopes.size(), threads, [&](Range rows) {
     double rest_squares = 0, largest_rest = 0, squares = 0, largest = 0;
 #pragma omp simd reduction(+ : rest_squares, squares) reduction(max : largest_rest, largest)

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/buffer.h"
@@ -29,7 +30,10 @@ class ColumnScreen {
                                int threads, const Measure& measure) {
     constexpr std::size_t kPiecesPerThread = 16, kBatch = 64;
     if (bounds_.empty()) bounds_.assign(weights.size(), kInfinity);
-    const Change change = move_to(slopes, threads);
+    const double least_guessed = std::exchange(guesses_next_, false) ? strong_limit(slopes, threads) : 0;
+    has_guessed_ = least_guessed > 0;
+    const Change change = has_guessed_ ? Change{} : move_to(slopes, threads);
+    const double limit = has_guessed_ ? least_guessed : 1;
     std::vector<std::vector<Coordinate>> found(threads == 1 ? 1 : kPiecesPerThread * threads);
     parallel_for(threads, found.size(), [&](std::size_t piece) {
       const Range range = even_part(weights.size(), found.size(), piece);
@@ -42,17 +46,19 @@ class ColumnScreen {
         std::size_t doubts = 0, count = 0;
         for (std::size_t j = first; j < std::min(first + kBatch, range.last); ++j) {
           const double drift = std::min(change.rest * x.norms[j], change.largest_rest * x.one_norms[j]);
-          bounds_[j] = std::min(change.largest_slope * x.one_norms[j], change.factor * bounds_[j] + drift);
+          if (!has_guessed_)
+            bounds_[j] = std::min(change.largest_slope * x.one_norms[j], change.factor * bounds_[j] + drift);
           const bool is_wanted = next_wanted != wanted.end() && *next_wanted == j;
           if (is_wanted) ++next_wanted;
           is_needed[doubts] = (int{is_wanted} | int{weights[j] != 0}) != 0;
           doubtful[doubts] = j;
-          doubts += int{is_needed[doubts]} | int{!(bounds_[j] <= 1)};
+          doubts += int{is_needed[doubts]} | int{!(bounds_[j] <= limit)};
         }
         for (std::size_t i = 0; i < doubts; ++i) {
           const std::size_t j = doubtful[i];
-          bounds_[j] = std::abs((listed[count] = measure(j, is_needed[i])).gradient);
-          count += int{is_needed[i]} | int{!(bounds_[j] <= 1)};
+          const double size = std::abs((listed[count] = measure(j, is_needed[i])).gradient);
+          if (!has_guessed_) bounds_[j] = size;
+          count += int{is_needed[i]} | int{!(size <= 1)};
         }
         found[piece].insert(found[piece].end(), listed.begin(), listed.begin() + count);
       }
@@ -63,16 +69,27 @@ class ColumnScreen {
     return std::move(found[0]);
   }
 
+  // Lets the next list() guess, by the strong rule (Tibshirani et al., 2012), which columns may matter. That
+  // is enough to steer a step, but it proves nothing.
+  void guess_next() { guesses_next_ = !bounds_.empty(); }
+  // In the last list().
+  bool has_guessed() const { return has_guessed_; }
+
  private:
   struct Change {
     double factor, rest;                 // |a| and |d|
     double largest_rest, largest_slope;  // in d and in u
   };
 
+  // The `a` that makes d shortest.
+  double factor_for(std::span<const double> slopes, int threads) const;
+  // Columns whose bounds are below this are guessed not to matter. 0 if too few would be.
+  double strong_limit(std::span<const double> slopes, int threads) const;
   Change move_to(std::span<const double> slopes, int threads);
 
   Buffer<double> slopes_;
   std::vector<double> bounds_;  // on the sizes of those slopes' gradients
+  bool guesses_next_ = false, has_guessed_ = false;
 };
 
 }  // namespace lgpu::descent

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
+#include "math/losses/series.h"
 #include "solvers/block_proof.h"
 #include "solvers/descent/dual_losses.h"
 #include "solvers/descent/l1_step.h"
@@ -38,14 +40,22 @@ class Corrector {
     constexpr double kDamping = 1e-22;
     find_room(task_, slopes_, room_);
     sums_.assign(3 * size_, 0);
-    add_in_parts(room_.size(), block_.values.size(), task_.threads, sums_, [&](Range rows, double* sums) {
-      for (std::size_t i = rows.first; i < rows.last; ++i) {
+    add_in_parts(room_.size(), 3 * block_.values.size(), task_.threads, sums_, [&](Range part, double* sums) {
+      block_.for_each_stretch(part, [&](Range rows) {
         for (std::size_t a = 0; a < size_; ++a) {
-          sums[a] += slopes_[i] * block_.row(i)[a];
-          sums[size_ + a] += std::abs(slopes_[i] * block_.row(i)[a]);
-          sums[2 * size_ + a] += room_[i] * block_.row(i)[a] * room_[i] * block_.row(i)[a];
+          double sum = 0, sizes = 0, squares = 0;
+#pragma omp simd reduction(+ : sum, sizes, squares)
+          for (std::size_t i = rows.first; i < rows.last; ++i) {
+            const double z = block_.row(i)[a];
+            sum += slopes_[i] * z;
+            sizes += std::abs(slopes_[i] * z);
+            squares += room_[i] * z * room_[i] * z;
+          }
+          sums[a] += sum;
+          sums[size_ + a] += sizes;
+          sums[2 * size_ + a] += squares;
         }
-      }
+      });
     });
     BlockCurvature curvature(block_, room_, task_.threads);
     gram_ = curvature.rotated();
@@ -65,8 +75,10 @@ class Corrector {
   bool is_exact() const { return size_ == 1 && std::abs(correction_[0]) * block_.largest[0] < 0.9; }
 
   void apply() {
-    for (std::size_t i = 0; i < room_.size(); ++i)
-      slopes_[i] -= room_[i] * std::clamp(dot({block_.row(i), size_}, correction_), -0.9, 0.9);
+    for_each_row(room_.size(), task_.threads, [&](std::size_t i) {
+      const double move = std::inner_product(correction_.begin(), correction_.end(), block_.row(i), 0.0);
+      slopes_[i] -= room_[i] * std::clamp(move, -0.9, 0.9);
+    });
   }
 
   // Bounds the correction that would give the planned gradient exactly. Z'room Z may be singular, so a little
@@ -116,13 +128,30 @@ class Corrector {
   std::vector<double> gram_, correction_, outcome_;
 };
 
+// A lower bound on the sum of LogisticDual's terms, within float32's rounding, which SIMD makes far quicker.
+double rough_entropy(std::span<const Example> examples, const double* slopes, double factor) {
+  constexpr double kRounding = 4e-6;
+  constexpr float kLeast = 1e-30F;
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    const double cost = examples[i].cost, p = std::abs(factor * slopes[i]) / (cost > 0 ? cost : 1);
+    const auto rarer = static_cast<float>(p < 0.5 ? p : 1 - p);
+    const float odds = (rarer > kLeast ? rarer : kLeast) / (1 - rarer);
+    const float entropy =
+        rarer * series::log_one_plus_any(1 / odds) + (1 - rarer) * series::log_one_plus(odds);
+    sum += cost * (rarer > kLeast ? entropy : 0);
+  }
+  return (1 - kRounding) * sum;
+}
+
 }  // namespace
 
 void find_room(const Task& task, std::span<const double> slopes, std::span<double> room) {
-  for (std::size_t i = 0; i < room.size(); ++i) {
+  for_each_row(room.size(), task.threads, [&](std::size_t i) {
     const double size = std::abs(slopes[i]);
     room[i] = task.loss == LossKind::kLogistic && size > 0 ? size * (1 - size / task.examples[i].cost) : size;
-  }
+  });
 }
 
 // The relaxation method of Agmon, Motzkin and Schoenberg. It needs far fewer sweeps than a Newton step does,
@@ -210,6 +239,11 @@ double dual_value(const Task& task, std::span<const double> slopes, double facto
       return sum;
     });
   };
+  if (task.loss == LossKind::kLogistic && task.precision == Precision::kSingle) {
+    return sum_over(slopes.size(), task.threads, [&](Range rows) {
+      return rough_entropy(task.examples.subspan(rows.first, rows.size()), &slopes[rows.first], factor);
+    });
+  }
   return task.loss == LossKind::kLogistic ? sum_with(LogisticDual(task)) : sum_with(IntervalDual(task));
 }
 

@@ -45,6 +45,7 @@ class Sweeper {
     Coordinate& longest = *place;
     if (2 * std::size_t{longest.entries} < problem_.rows || !(longest.curvature > 0)) return;
     pivot_ = &longest;
+    if (model_.knows_overlaps(longest.column)) return;
     std::vector<std::uint32_t> columns;
     for (const Coordinate& at : problem_.coordinates) columns.push_back(at.column);
     std::vector<double> unit(columns.size()), overlaps(columns.size());

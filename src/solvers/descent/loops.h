@@ -35,6 +35,17 @@ void for_each_piece(std::size_t count, int threads, const Visit& visit) {
   sum_over(count, threads, [&](Range range) { return visit(range), 0; });
 }
 
+// Calls visit(row), for loops that do so little that only very many rows are worth sharing.
+template <class Visit>
+void for_each_row(std::size_t rows, int threads, const Visit& visit) {
+  constexpr std::size_t kLeastRows = 1 << 13;
+  const auto parts = static_cast<std::size_t>(threads_for(rows, kLeastRows, threads));
+  parallel_for(threads, parts, [&](std::size_t part) {
+    const Range range = even_part(rows, parts, part);
+    for (std::size_t row = range.first; row < range.last; ++row) visit(row);
+  });
+}
+
 inline double dot(std::span<const double> a, std::span<const double> b) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)

@@ -62,7 +62,7 @@ SparseColumns<T>::SparseColumns(RowSource& source, const Survey& survey, int thr
       cursors[part][j + 1] = std::exchange(total, total + counts[part][sources[j]]);
   }
   counts.clear();
-  entries_ = Buffer<Entry>(total);
+  entries_ = Buffer<Entry>(total + kPadding);
   parallel_for(threads, parts, [&](std::size_t part) {
     const Range rows = even_part(source.rows(), parts, part);
     scatter(source, rows, cursors[part].data() + 1);

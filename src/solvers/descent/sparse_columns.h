@@ -20,6 +20,9 @@ class SparseColumns {
     T value;
   };
 
+  // So many entries can be read beyond any column's end, to fetch their rows ahead.
+  static constexpr std::size_t kPadding = 32;
+
   // It releases the source's rows.
   SparseColumns(RowSource& source, const Survey& survey, int threads);
 
@@ -29,7 +32,7 @@ class SparseColumns {
   std::span<Entry> column(std::size_t j) {
     return {entries_.data() + starts_[j], entries_.data() + starts_[j + 1]};
   }
-  std::size_t entries() const { return entries_.size(); }
+  std::size_t entries() const { return entries_.size() - kPadding; }
   void fetch_start(std::size_t j) const { __builtin_prefetch(&starts_[j]); }
 
   ColumnMap column_map;
