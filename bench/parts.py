@@ -253,7 +253,7 @@ PARTS = {
     "python-predict": Part(python_predict, ("news",), (0,), peers_run_once=True),
     "python-read": Part(python_read, ("news",), (0,), peers_run_once=True),
     "python-fit": Part(python_fit, TWO_CLASSES, (0,), most_budget_seconds=2),
-    "path-l1": Part(l1_path, PATH_WORKLOADS, (6,), most_budget_seconds=3),
+    "path-l1": Part(l1_path, PATH_WORKLOADS, (6,)),
     "path-fit": Part(l1_fit, ("genes",), (6,), most_budget_seconds=3),
     "path-net": Part(elastic_net, ("news",), (6,), most_budget_seconds=3),
     "softmax-c1": Part(partial(softmax_race, cost=1), tuple(SOFTMAX_WORKLOADS), (0,)),

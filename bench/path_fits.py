@@ -1,6 +1,7 @@
 """L1 paths and elastic nets with a free intercept, against adelie, skglm and scikit-learn's saga.
 
-Each contender's tolerance is tightened until every point is within 0.1% of its optimum.
+Each contender's tolerance is tightened until every point is within 0.1% of its optimum. A rival is
+stopped once a fit takes longer than the best rival's so far, or than a multiple of ours.
 """
 
 import json
@@ -34,10 +35,19 @@ class Contender:
     folder: Path
     settings: tuple[float, ...]  # from the loosest
     unit: str = "tolerance"
+    one_thread: bool = False
+    threaded_blas: bool = True
 
 
 OUR_PATH = Contender("ours", OUR_PACKAGE, (1e-2, 1e-3, 1e-4))
-ADELIE = Contender("adelie", paths.CACHE / "peers/l1-paths", tuple(10.0**-digits for digits in range(2, 10)))
+# BLAS's threads only get in the way of adelie's own, and on some machines those slow it down too.
+ADELIE = Contender(
+    "adelie",
+    paths.CACHE / "peers/l1-paths",
+    tuple(10.0**-digits for digits in range(1, 10)),
+    threaded_blas=False,
+)
+SERIAL_ADELIE = replace(ADELIE, one_thread=True)
 PROX_NEWTON = Contender("skglm", ADELIE.folder, (0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4))
 EPOCHS = Contender("saga", paths.ROOT, (2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 30, 50), "max_iter")
 
@@ -47,7 +57,8 @@ def worker(contender: Contender, threads: int) -> subprocess.Popen[str]:
     """It ends with this process, when its input closes."""
     if not contender.folder.is_dir():
         raise FileNotFoundError(f"{contender.name} is not installed")
-    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
+    limits["OPENBLAS_NUM_THREADS"] = str(threads if contender.threaded_blas else 1)
     return subprocess.Popen(
         [sys.executable, "-m", "bench.path_worker", contender.name],
         cwd=paths.ROOT,
@@ -108,15 +119,16 @@ class PathRace:
 
     def fit(self, contender: Contender, setting: float, most_seconds: float = 0) -> Run | None:
         """None if it was stopped."""
-        process = worker(contender, self.threads)
+        threads = 1 if contender.one_thread else self.threads
+        process = worker(contender, threads)
         assert process.stdin and process.stdout
         request = {"folder": str(self.folder), "costs": self.costs.tolist()}
-        limits = {"settings": [self.ratio, setting, self.threads], "most_seconds": most_seconds}
+        limits = {"settings": [self.ratio, setting, threads], "most_seconds": most_seconds}
         print(json.dumps(request | limits), file=process.stdin, flush=True)
         if not (line := process.stdout.readline()):
             raise ChildProcessError(f"{contender.name} has failed")
         answer = json.loads(line)
-        name = OURS if contender is OUR_PATH else contender.name
+        name = OURS if contender is OUR_PATH else contender.name + " on 1 thread" * contender.one_thread
         return answer and replace(Run(**answer), setting=f"{name} at {contender.unit} {setting:g}")
 
     def excess(self) -> float:
@@ -173,7 +185,7 @@ class PathRace:
 
 def l1_path(bench: Bench, _solver: int) -> dict[str, Callable[[], Run]]:
     race = PathRace(bench, 1, lambda least: least / np.geomspace(0.9, 0.02, 20))
-    return {OURS: race.ours, PATH_RIVALS: race.fastest_of((ADELIE, PROX_NEWTON), 6)}
+    return {OURS: race.ours, PATH_RIVALS: race.fastest_of((SERIAL_ADELIE, ADELIE, PROX_NEWTON), 6)}
 
 
 def l1_fit(bench: Bench, _solver: int) -> dict[str, Callable[[], Run]]:
