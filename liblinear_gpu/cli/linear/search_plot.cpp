@@ -64,6 +64,22 @@ class Panel {
   double across(double log2_cost) const { return std::lerp(kPlotLeft, kPlotRight, x_.share(log2_cost)); }
   double down(double value) const { return std::lerp(bottom_, top_, y_.share(value)); }
 
+  // Powers of ten, unless the range has too few.
+  std::vector<double> labelled_costs() const {
+    constexpr double kMostLabels = 10;
+    const double first = std::ceil(x_.least * std::log10(2.0)), last = std::floor(x_.most * std::log10(2.0));
+    std::vector<double> costs;
+    if (last - first < 2) {
+      for (const PlotPoint& point : points_) costs.push_back(point.cost);
+      return costs;
+    }
+    const auto step = static_cast<int>(std::ceil((last - first + 1) / kMostLabels));
+    for (auto power = static_cast<int>(first); power <= last; ++power) {
+      if (power % step == 0) costs.push_back(std::pow(10.0, power));
+    }
+    return costs;
+  }
+
   std::string grid() const {
     std::string svg =
         fmt::format(R"svg(<text transform="translate(20 {}) rotate(-90)" text-anchor="middle">{}</text>)svg",
@@ -73,9 +89,7 @@ class Panel {
                          R"(<text x="{3}" y="{2:.1f}" dy="4" text-anchor="end">{4:g}</text>)",
                          kPlotLeft, kPlotRight, down(tick), kPlotLeft - 6, tick);
     }
-    constexpr std::size_t kMostLabels = 9;
-    for (std::size_t i = 0; i < points_.size(); i += divide_up(points_.size(), kMostLabels)) {
-      const double cost = points_[points_.size() - 1 - i].cost;
+    for (const double cost : labelled_costs()) {
       svg += fmt::format(R"(<line x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)"
                          R"(<text x="{0:.1f}" y="{2}" dy="16" text-anchor="middle">{3:.4g}</text>)",
                          across(std::log2(cost)), top_, bottom_, cost);
@@ -103,10 +117,15 @@ std::string plot_search(const Search& search, std::string_view data_name) {
     }
     weights.push_back({tried.cost, tried.nonzero_weights});
   }
+  // An L1 search begins with many models that are all 0. Two of them say as much.
+  std::size_t empty = 0;
+  while (empty + 2 < weights.size() && weights[empty + 2].value == 0 && weights[empty].cost < best.cost) ++empty;
+  scores.erase(scores.begin(), scores.begin() + empty);
+  weights.erase(weights.begin(), weights.begin() + empty);
   const std::string_view metric = describe(search.metric).title;
   std::string svg(kPlotHead);
   svg += fmt::format(
-      R"(<text x="{0}" y="26" font-size="16">{1}</text><text x="{0}" y="46">Best C = {2:g}{3}, {4} {5:g}. )"
+      R"(<text x="{0}" y="26" font-size="16">{1}</text><text x="{0}" y="46">Best C = {2:g}{3} (dashed), {4} {5:.4g}. )"
       R"(The band spans the {6} folds.</text><text x="{7}" y="550" text-anchor="middle">C</text>)"
       "\n",
       kPlotLeft, escaped(data_name), best.cost,

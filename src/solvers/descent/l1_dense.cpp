@@ -72,18 +72,24 @@ class DenseColumns final : public L1Matrix {
         __builtin_prefetch(&values_[std::min(j + kAhead, columns - 1) * length + first], 1);
         for (std::size_t i = 0; i < kUnit; ++i) to[i] = tile[i * stride + j];
       }
-      std::ranges::fill(tile, T{0});
       first += std::exchange(filled, 0);
     };
     source.scan(rows, [&](const RowBlock& block) {
       for (std::size_t i = 0; i < block.rows; ++i) {
         T* row = &tile[filled * stride];
-        for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e)
-          row[block.columns[e]] = static_cast<T>(block.values[e]);
+        const std::size_t begin = block.starts[i], end = block.starts[i + 1];
+        if (end - begin == columns) {
+          std::transform(block.values + begin, block.values + end, row, [](double x) { return static_cast<T>(x); });
+        } else {
+          std::fill_n(row, columns, T{0});
+          for (std::size_t e = begin; e < end; ++e) row[block.columns[e]] = static_cast<T>(block.values[e]);
+        }
         if (++filled == kUnit) flush();
       }
     });
-    if (filled > 0) flush();
+    if (filled == 0) return;
+    std::fill(tile.begin() + filled * stride, tile.end(), T{0});
+    flush();
   }
 
   void measure_columns(int threads) {
