@@ -119,7 +119,9 @@ class LogisticRegressionCV(LogisticRegression):
         reports = np.empty(shape, object)
         trainings = [training for training, _ in splits]
         for place, param in enumerate(settings):
-            reports[:, place], device = train_at_costs(prob, param, weights, trainings, costs, paths[:, place])
+            reports[:, place], device = train_at_costs(
+                prob, param, weights, trainings, costs, paths[:, place]
+            )
 
         self.Cs_, self.classes_ = costs, classes
         scores = np.array(

@@ -88,6 +88,6 @@ def _largest_gradient(
         if not param.regularize_bias and costs.any():
             chance = costs[own].sum() / costs.sum()
         slopes = costs * (chance - own)
-        of_bias = max(param.bias, 0) * abs(slopes.sum())
+        of_bias = max(param.bias, 0) * abs(slopes.sum()) if param.regularize_bias else 0
         largest = max(largest, of_bias, abs(x.T @ slopes.astype(x.dtype)).max())
     return float(largest)

@@ -150,6 +150,14 @@ def test_the_plot_shows_the_report_and_keeps_a_name_as_text(options, key):
     assert np.corrcoef(points("polyline")[:, 0], np.log([each["c"] for each in tried]))[0, 1] > 0.9999
 
 
+def test_the_plot_skips_empty_models_and_labels_powers_of_ten():
+    write_examples()
+    counts = [each["nonzero_weights"] for each in train("-C -s 6 --plot plot.svg")["search"]["tried"]]
+    panel = ElementTree.parse("plot.svg").getroot().find(f"{SVG}g")
+    assert len(panel.findall(f"{SVG}circle")) == 2 + np.count_nonzero(counts) < len(counts)
+    assert {"0.1", "1", "10"} <= {each.text for each in panel.findall(f"{SVG}text[@dy='16']")}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

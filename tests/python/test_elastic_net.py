@@ -170,6 +170,21 @@ def test_screening_leaves_no_gradient_above_the_penalty(sparse):
         np.testing.assert_allclose(gradient[w != 0], -np.sign(w[w != 0]), atol=1e-3)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_path_on_long_and_rare_columns_meets_the_conditions_of_optimality(threads):
+    """Threads share the long ones, and the rare ones are screened by their 1-norms."""
+    rng = np.random.default_rng(2)
+    parts = [sp.random(20_000, count, share, random_state=rng) for count, share in ((4, 0.8), (450, 0.003))]
+    x = sp.hstack(parts, format="csr")
+    y = np.sign(x @ rng.normal(size=454) + rng.logistic(size=20_000))
+    path = logistic_path(x, y, np.geomspace(0.01, 0.5, 14), tol=1e-5, n_jobs=threads)
+    for cost, [w], [intercept] in zip(path.Cs, path.coefs, path.intercepts, strict=True):
+        gradient = x.T @ (-cost * y * expit(-y * (x @ w + intercept)))
+        assert abs(gradient).max() < 1.002
+        np.testing.assert_allclose(gradient[w != 0], -np.sign(w[w != 0]), atol=2e-3)
+    assert np.count_nonzero(path.coefs[-1]) > 50
+
+
 @pytest.mark.parametrize(
     ("classes", "settings"),
     [

@@ -106,7 +106,9 @@ def test_a_list_of_costs_may_hold_infinity(classes):
     costs = [np.inf, 0.01, 0.1]
     path = logistic_path(x, y, costs, tol=1e-7)
     for cost, coef in zip(costs, path.coefs, strict=True):
-        assert coef == pytest.approx(LogisticRegression(C=cost, l1_ratio=1, tol=1e-7).fit(x, y).coef_, abs=2e-3)
+        assert coef == pytest.approx(
+            LogisticRegression(C=cost, l1_ratio=1, tol=1e-7).fit(x, y).coef_, abs=2e-3
+        )
     search = LogisticRegressionCV(Cs=[1e-6, np.inf], cv=3, tol=1e-7, use_legacy_attributes=False).fit(x, y)
     assert np.isinf(search.C_) and search.coef_ == pytest.approx(path.coefs[0], abs=2e-3)
     first_split = np.sort(next(StratifiedKFold(3).split(x, y))[0])

@@ -119,7 +119,8 @@ std::string plot_search(const Search& search, std::string_view data_name) {
   }
   // An L1 search begins with many models that are all 0. Two of them say as much.
   std::size_t empty = 0;
-  while (empty + 2 < weights.size() && weights[empty + 2].value == 0 && weights[empty].cost < best.cost) ++empty;
+  while (empty + 2 < weights.size() && weights[empty + 2].value == 0 && weights[empty].cost < best.cost)
+    ++empty;
   scores.erase(scores.begin(), scores.begin() + empty);
   weights.erase(weights.begin(), weights.begin() + empty);
   const std::string_view metric = describe(search.metric).title;

@@ -79,7 +79,8 @@ class DenseColumns final : public L1Matrix {
         T* row = &tile[filled * stride];
         const std::size_t begin = block.starts[i], end = block.starts[i + 1];
         if (end - begin == columns) {
-          std::transform(block.values + begin, block.values + end, row, [](double x) { return static_cast<T>(x); });
+          std::transform(block.values + begin, block.values + end, row,
+                         [](double x) { return static_cast<T>(x); });
         } else {
           std::fill_n(row, columns, T{0});
           for (std::size_t e = begin; e < end; ++e) row[block.columns[e]] = static_cast<T>(block.values[e]);
