@@ -49,7 +49,17 @@ class OtherLoad:
             int(line[i]) for line in lines if line[0] in our_cores for i in (user, nice, system, stolen)
         )
         ours_and_children = sum(os.times()[:4])
-        return ticks / os.sysconf("SC_CLK_TCK") - ours_and_children
+        return (ticks - ticks_of_running_children()) / os.sysconf("SC_CLK_TCK") - ours_and_children
+
+
+def ticks_of_running_children() -> int:
+    """os.times() counts only those that have ended."""
+    parent, times, ticks = 1, slice(11, 15), 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):  # It has ended meanwhile.
+            fields = stat.read_bytes().rpartition(b")")[2].split()
+            ticks += sum(map(int, fields[times])) if int(fields[parent]) == os.getpid() else 0
+    return ticks
 
 
 def reclaim_memory(size: int) -> None:

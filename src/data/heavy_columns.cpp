@@ -102,19 +102,28 @@ std::vector<std::uint32_t> find_heavy_columns(const RowSource& source, Range row
   constexpr double kStandingOut = 16;  // in mean squares
   constexpr double kLeastOfFew = 1e5;
   const double least = source.columns() <= kFewColumns ? kLeastOfFew : kStandingOut;
+  // A hash table is only for very many columns, as it can take a tenth of a short training.
+  constexpr std::size_t kMostTabled = 1 << 16;
+  std::vector<double> table(source.columns() <= kMostTabled ? source.columns() : 0);
   std::unordered_map<std::uint32_t, double> squares;
   const auto sampled = static_cast<double>(scan_sample(source, rows, look, [&](const RowBlock& block) {
     for (std::size_t e = block.starts[0]; e < block.starts[block.rows]; ++e) {
       const double square = block.values[e] * block.values[e];
-      if (square > least / 4) squares[block.columns[e]] += square;
+      if (square > least / 4) (table.empty() ? squares[block.columns[e]] : table[block.columns[e]]) += square;
     }
   }));
   std::vector<std::pair<double, std::uint32_t>> ranked;
-  for (const auto& [column, sum] : squares) {
-    if (!(sum < std::sqrt(std::numeric_limits<double>::max()))) return {};  // the solvers will overflow
-    ranked.emplace_back(sum / sampled, column);
+  for (const auto& [column, sum] : squares) ranked.emplace_back(sum, column);
+  for (std::uint32_t column = 0; column < table.size(); ++column) {
+    if (table[column] > 0) ranked.emplace_back(table[column], column);
   }
-  std::sort(ranked.begin(), ranked.end(), std::greater());
+  const std::size_t kept = std::min(ranked.size(), kMost + 1);
+  std::partial_sort(ranked.begin(), ranked.begin() + kept, ranked.end(), std::greater());
+  ranked.resize(kept);
+  for (auto& [sum, column] : ranked) {
+    if (!(sum < std::sqrt(std::numeric_limits<double>::max()))) return {};  // the solvers will overflow
+    sum /= sampled;
+  }
   const double threshold = std::max(least, ranked.size() > kMost ? kStandingOut * ranked[kMost].first : 0);
   std::vector<std::uint32_t> heavy;
   for (const auto& [mean_square, column] : ranked) {
