@@ -147,8 +147,8 @@ class LogisticRegression(LinearClassifier):
         ratio = self._l1_ratio()
         if self.l1_ratio not in (None, ratio):
             warnings.warn(
-                f"penalty={self.penalty!r} overrides l1_ratio={self.l1_ratio}. "
-                f"Give l1_ratio={ratio:g} in its place",
+                f"l1_ratio={self.l1_ratio} is ignored, as penalty={self.penalty!r} was given. "
+                f"Write l1_ratio={ratio:g} instead of both",
                 stacklevel=3,
             )
         if 0 < ratio < 1 and self._cost() == math.inf and self.penalty != "elasticnet":

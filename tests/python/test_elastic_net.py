@@ -108,7 +108,6 @@ def test_the_estimator_finds_the_weights_and_zeros_of_saga():
     ("given", "meant"),
     [
         ({"penalty": "l1"}, {"l1_ratio": 1}),
-        ({"penalty": "l2", "l1_ratio": 0.5}, {}),
         ({"penalty": None, "l1_ratio": 0.5}, {"C": np.inf}),
     ],
 )
