@@ -172,7 +172,7 @@ TEST_CASE("a report and a model give the gaps, and a report from before those ke
   CHECK(report.objective - report.gap <= older.objective);
 }
 
-TEST_CASE("l1_ratio mixes the penalties, and is refused where it means nothing") {
+TEST_CASE("l1_ratio mixes the penalties, and must be from 0 to 1") {
   const Table table = make_table({});
   const Csr csr(table);
   const DatasetHandle dataset = csr.open();
@@ -185,11 +185,11 @@ TEST_CASE("l1_ratio mixes the penalties, and is refused where it means nothing")
   REQUIRE(model);
   double ridge_less_norm = 0;
   for (const double w : weights_of(model)) ridge_less_norm += w * w / 2 - std::abs(w);
-  const double under_l1 = certify(table, view_of(model), options_for(Solver::kL1Logistic)).objective;
-  CHECK(report.objective == Approx(under_l1 + 0.75 * ridge_less_norm));
+  const double under_l2 = certify(table, view_of(model), options_for(Solver::kLogistic)).objective;
+  CHECK(report.objective == Approx(under_l2 - 0.25 * ridge_less_norm));
   CHECK((report.converged == 1 && report.gap <= 1e-8 * report.objective));
 
-  for (const auto& [solver, ratio] : {std::pair{6, 1.5}, {5, kNan}, {0, 0.5}}) {
+  for (const auto& [solver, ratio] : {std::pair{6, 1.5}, {5, kNan}, {6, -0.5}}) {
     options.solver = solver;
     options.l1_ratio = ratio;
     CHECK(!fit(dataset.get(), csr.labels, options));
