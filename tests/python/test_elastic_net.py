@@ -104,6 +104,20 @@ def test_the_estimator_finds_the_weights_and_zeros_of_saga():
     assert 0 < np.count_nonzero(ours.coef_) < x.shape[1]
 
 
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"penalty": "l1"}, {"l1_ratio": 1}),
+        ({"penalty": None, "l1_ratio": 0.5}, {"C": np.inf}),
+    ],
+)
+def test_a_penalty_overrides_a_ratio_with_a_warning(given, meant):
+    x, y = examples(600)
+    with pytest.warns(UserWarning, match="l1_ratio"):
+        model = LogisticRegression(**given).fit(x, y)
+    np.testing.assert_allclose(model.coef_, LogisticRegression(**meant).fit(x, y).coef_, atol=1e-3)
+
+
 @pytest.mark.parametrize(("ratio", "saved_as"), [(0.3, "L1R_LR"), (0, "L2R_LR")])
 def test_the_program_saves_each_class_against_the_rest_in_liblinears_format(ratio, saved_as, tmp_path):
     x, y = examples(classes=3)
@@ -153,6 +167,21 @@ def test_screening_leaves_no_gradient_above_the_penalty(sparse):
         gradient = Objective(with_ones(x), y, cost, 1).smooth_part(np.r_[w, intercept])[1][:-1]
         assert abs(gradient).max() < 1.001
         np.testing.assert_allclose(gradient[w != 0], -np.sign(w[w != 0]), atol=1e-3)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_path_on_long_and_rare_columns_meets_the_conditions_of_optimality(threads):
+    """Threads share the long ones, and the rare ones are screened by their 1-norms."""
+    rng = np.random.default_rng(2)
+    parts = [sp.random(20_000, count, share, random_state=rng) for count, share in ((4, 0.8), (450, 0.003))]
+    x = sp.hstack(parts, format="csr")
+    y = np.sign(x @ rng.normal(size=454) + rng.logistic(size=20_000))
+    path = logistic_path(x, y, np.geomspace(0.01, 0.5, 14), tol=1e-5, n_jobs=threads)
+    for cost, [w], [intercept] in zip(path.Cs, path.coefs, path.intercepts, strict=True):
+        gradient = x.T @ (-cost * y * expit(-y * (x @ w + intercept)))
+        assert abs(gradient).max() < 1.002
+        np.testing.assert_allclose(gradient[w != 0], -np.sign(w[w != 0]), atol=2e-3)
+    assert np.count_nonzero(path.coefs[-1]) > 50
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@
 
 #include "solvers/descent/l1_point.h"
 #include "solvers/descent/l1_proof.h"
+#include "solvers/descent/l1_screen.h"
 #include "solvers/descent/l1_step.h"
 #include "solvers/descent/loops.h"
 #include "solvers/gap_test.h"
@@ -25,6 +26,7 @@ class ProximalNewton {
                  const L1Start& start)
       : options_(options),
         initial_(start.weights),
+        screen_(start.screen),
         point_(x, block, task, start.screen),
         proof_(point_, options.gap),
         shuffler_(task.seed) {}
@@ -36,6 +38,7 @@ class ProximalNewton {
     if (solution.termination == Termination::kOutOfIterations ||
         solution.termination == Termination::kStalled)
       proof_.conclude();
+    if (iterations_ > 0) screen_.guess_next();  // as the next problem will probably take a step too
     solution.objective = point_.objective;
     solution.lower_bound = proof_.lower_bound();
     solution.support = point_.weights.size() - std::count(point_.weights.begin(), point_.weights.end(), 0.0);
@@ -44,8 +47,6 @@ class ProximalNewton {
   }
 
  private:
-  static constexpr double kFirstLongestMove = 2;
-
   // See solvers/newton/continuation.h.
   Termination solve_in_stages() {
     constexpr int kFirstIterations = 12;
@@ -104,9 +105,10 @@ class ProximalNewton {
     double least_light = point_.violations.light;
     double gain = 0;  // of the last step
     for (int idle_steps = 0; idle_steps < kMostIdleSteps; ++iterations_) {
+      const auto is_close = [&] { return point_.violations.all <= std::max(goal, proof_.noise_floor()); };
+      if (screen_.has_guessed() && is_close()) point_.linearise();
       if (!std::isfinite(point_.violations.all + point_.objective)) return Termination::kNotFinite;
-      if (point_.violations.all <= std::max(goal, proof_.noise_floor()) &&
-          gain <= L1Point::kLargeGain * point_.objective) {
+      if (is_close() && gain <= L1Point::kLargeGain * point_.objective) {
         if (proof_.is_proven(on_progress_)) return Termination::kConverged;
         if (proof_.is_too_coarse()) return Termination::kTooCoarse;
       }
@@ -116,9 +118,7 @@ class ProximalNewton {
       begin_step();
       choose_step(iterations_ - first_iteration);
       const double before = point_.objective;
-      const double length = point_.take_step();
-      longest_move_ =
-          length < 1 ? std::max(longest_move_ / 4, kFirstLongestMove) : std::min(1.3 * longest_move_, 1e9);
+      damper_.adapt(point_.take_step());
       gain = before - point_.objective;
       point_.linearise();
       idle_steps =
@@ -142,16 +142,10 @@ class ProximalNewton {
             on_progress_};
   }
 
-  // A column whose rows all lie far out on their losses has next to no curvature, and the model would send
-  // its weight far off. Damping holds what it can do to a score by itself to a few units, or more
-  // while whole steps succeed.
   void begin_step() {
     point_.model->begin(point_.curvatures, point_.coordinates);
-    for (Coordinate& at : point_.coordinates) {
-      const double pull = violation(point_.weights[at.column], at.gradient, penalty_of(at, point_.block));
-      at.damping = std::max(pull * point_.x.typical_sizes[at.column] / longest_move_ - at.curvature,
-                            point_.ridge_of(at));
-    }
+    for (Coordinate& at : point_.coordinates)
+      damper_.damp(at, point_.weights[at.column], point_.x.typical_sizes[at.column], point_.task.ridge);
   }
 
   double measure_first_sweep() {
@@ -181,12 +175,13 @@ class ProximalNewton {
 
   const L1Options& options_;
   std::span<const double> initial_;
+  ColumnScreen& screen_;
   L1Point point_;
   L1Proof proof_;
   Shuffler shuffler_;
   double first_violation_ = 0;
   int iterations_ = 0;
-  double longest_move_ = kFirstLongestMove;  // see begin_step()
+  Damper damper_{1.3};
   double done_ = 0;
   const std::function<void()> on_progress_ = [this] { point_.task.on_progress(done_); };
 };

@@ -72,28 +72,37 @@ class DenseColumns final : public L1Matrix {
         __builtin_prefetch(&values_[std::min(j + kAhead, columns - 1) * length + first], 1);
         for (std::size_t i = 0; i < kUnit; ++i) to[i] = tile[i * stride + j];
       }
-      std::ranges::fill(tile, T{0});
       first += std::exchange(filled, 0);
     };
     source.scan(rows, [&](const RowBlock& block) {
       for (std::size_t i = 0; i < block.rows; ++i) {
         T* row = &tile[filled * stride];
-        for (std::size_t e = block.starts[i]; e < block.starts[i + 1]; ++e)
-          row[block.columns[e]] = static_cast<T>(block.values[e]);
+        const std::size_t begin = block.starts[i], end = block.starts[i + 1];
+        if (end - begin == columns) {
+          std::transform(block.values + begin, block.values + end, row,
+                         [](double x) { return static_cast<T>(x); });
+        } else {
+          std::fill_n(row, columns, T{0});
+          for (std::size_t e = begin; e < end; ++e) row[block.columns[e]] = static_cast<T>(block.values[e]);
+        }
         if (++filled == kUnit) flush();
       }
     });
-    if (filled > 0) flush();
+    if (filled == 0) return;
+    std::fill(tile.begin() + filled * stride, tile.end(), T{0});
+    flush();
   }
 
   void measure_columns(int threads) {
     norms = Buffer<double>(map_.packed_columns);
+    one_norms = Buffer<double>(norms.size());
     typical_sizes = Buffer<float>(norms.size());
     parallel_for(threads, threads, [&](std::size_t part) {
       const Range range = even_part(norms.size(), threads, part);
       for (std::size_t j = range.first; j < range.last; ++j) {
         const auto [squares, count] = kernels.measure(column(j), length);
         norms[j] = std::sqrt(squares);
+        one_norms[j] = norms[j] * std::sqrt(count);
         typical_sizes[j] = static_cast<float>(std::sqrt(squares / std::max(count, 1.0)));
         nonzeros[j] = static_cast<std::uint32_t>(count);
         quantisations[j] = kernels.to_bytes(column(j), &bytes_[j * length], length);
@@ -133,10 +142,9 @@ class DenseModel final : public StepModel {
           static_cast<double>(x_.kernels.integer_dot(x_.bytes(j), short_slopes_.data(), x_.length));
       return std::abs(sum) * x.unit * u.unit + x.error * slope_norm + (x_.norms[j] + x.error) * u.error;
     };
-    return screen_.list(x_, slopes, weights, wanted, task_.threads, [&](std::size_t j) {
+    return screen_.list(x_, slopes, weights, wanted, task_.threads, [&](std::size_t j, bool is_needed) {
       Coordinate at{.column = static_cast<std::uint32_t>(j),
                     .entries = std::max(x_.nonzeros[j], kShortColumn + 1)};
-      const bool is_needed = weights[j] != 0 || std::ranges::binary_search(wanted, j);
       if (!is_needed && (at.gradient = bound_gradient(j)) <= 1) return at;
       at.gradient = x_.kernels.dot(x_.column(j), slopes_.data(), x_.length);
       if (is_needed || !(std::abs(at.gradient) <= 1))
