@@ -100,6 +100,8 @@ inline constexpr std::size_t kWidestGpuBatch = 1024;  // a product of more probl
 inline constexpr std::size_t kWidestScreen = 256;     // enough to make a screen's launches few
 // Up to this many problems, a dense gradient is bound by reading X, so it reads the floats as they are.
 inline constexpr std::size_t kWidestNarrowBatch = 16;
+// Of a path or search, in one batch. More start too far from their solutions to gain anything.
+inline constexpr std::size_t kMostGpuCosts = 3;
 // A sampled Hessian is factored in blocks of so many columns.
 inline constexpr std::size_t kFactorBlock = 64;
 

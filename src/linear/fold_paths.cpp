@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "device/gpu_model.h"
 #include "linear/extrapolation.h"
 #include "linear/forwarding_observer.h"
 #include "linear/training_input.h"
@@ -48,26 +49,33 @@ double distance(const double* a, const double* b, std::size_t size) {
   return std::sqrt(squares);
 }
 
-// Moves the model on from the last of the `solutions` so far, which are laid out as by copy_transposed(), in
-// step with the logarithm of the cost. `costs` are theirs, and the next.
-void follow_trend(Model& model, const double* solutions, std::span<const double> costs) {
-  const std::size_t last = costs.size() - 2, size = model.weight_count();
+// Starts the model for `cost` where the `solutions` so far are heading, in step with the logarithm of the
+// cost. They are laid out as by copy_transposed(), and `costs` are theirs.
+void follow_trend(Model& model, double cost, const double* solutions, std::span<const double> costs) {
+  const std::size_t last = costs.size() - 1, size = model.weight_count();
   const auto stretch = [&](std::size_t to) { return std::log(costs[to] / costs[to - 1]); };
   const auto speed = [&](std::size_t to) {
     return distance(solutions + to * size, solutions + (to - 1) * size, size) / stretch(to);
   };
-  double momentum = std::min(stretch(last + 1) / stretch(last), 1.0);
-  // Unless the classes are separable, the weights come to rest. An L1 penalty's move too unevenly to tell.
+  double momentum = last > 0 ? std::min(std::log(cost / costs[last]) / stretch(last), 1.0) : 0;
+  // Unless the classes are separable, the weights come to rest. Under an L1 penalty they move too unevenly
+  // to tell.
   if (last > 1 && !has_l1_penalty(model.solver)) momentum *= std::min(speed(last) / speed(last - 1), 1.0);
-  if (!(momentum > 0)) return;
-  const double* before = solutions + (last - 1) * size;
+  const double* latest = solutions + last * size;
   const std::size_t columns = model.weight_rows(), outputs = model.outputs();
   for (std::size_t output = 0; output < outputs; ++output) {
-    for (std::size_t j = 0; j < columns; ++j) {
-      double& weight = model.weights[j * outputs + output];
-      weight = extrapolate(weight, *before++, momentum, model.solver);
+    for (std::size_t j = 0; j < columns; ++j, ++latest) {
+      model.weights[j * outputs + output] =
+          momentum > 0 ? extrapolate(*latest, *(latest - size), momentum, model.solver) : *latest;
     }
   }
+}
+
+// A GPU reads X as fast for a narrow batch as for a few folds, which is worth the poorer starts. Softmax
+// has its classes for a batch.
+std::size_t costs_at_once(const Fit& fit, std::size_t folds, bool on_gpu) {
+  if (!on_gpu || !is_primal_l2(fit.model.solver) || !fit.subproblems.front().classes.empty()) return 1;
+  return std::clamp<std::size_t>(kWidestNarrowBatch / (folds * fit.subproblems.size()), 1, kMostGpuCosts);
 }
 
 }  // namespace
@@ -81,34 +89,34 @@ std::vector<Convergence> train_fold_paths(RowSource& rows, std::span<const doubl
   set.folds = grid.fold_of_row;
   set.kept = kept;
   set.calls = grid.costs.size();
-  Withholder withholder(observer);
+  DeviceWatcher watcher(observer, options.device);
+  Withholder withholder(watcher);
   const std::unique_ptr<Method> method = choose_method(set, input.options(), withholder);
 
   std::vector<Convergence> all;
-  std::vector<Fit> fits(grid.folds);
-  for (std::size_t step = 0; step < grid.costs.size(); ++step) {
+  for (std::size_t solved = 0; solved < grid.costs.size();) {
+    std::vector<Fit> fits;  // by cost and fold
+    std::size_t step = solved;
+    do {
+      for (const ModelRows& sample : samples) fits.push_back(input.fit(sample, grid.costs[step], 0));
+    } while (++step < grid.costs.size() &&
+             step - solved < costs_at_once(fits[0], grid.folds, watcher.on_gpu()));
+
+    const std::size_t size = fits.front().model.weight_count();
+    const int threads = threads_for(fits.size() * size, 1 << 16, resolve_threads(options.threads));
+    const auto path_of = [&](std::size_t i) { return weights + i % grid.folds * grid.costs.size() * size; };
+    const auto step_of = [&](std::size_t i) { return solved + i / grid.folds; };
+    parallel_for(threads, solved > 0 ? fits.size() : 0, [&](std::size_t i) {
+      follow_trend(fits[i].model, grid.costs[step_of(i)], path_of(i), grid.costs.first(solved));
+      for (Subproblem& subproblem : fits[i].subproblems) subproblem.initial = subproblem.weights;
+    });
     std::vector<Subproblem> batch;
-    for (std::size_t fold = 0; fold < grid.folds; ++fold) {
-      Fit next = input.fit(samples[fold], grid.costs[step], 0);
-      const double* start = step > 0 ? fits[fold].model.weights.get() : nullptr;
-      if (start != nullptr) std::copy_n(start, next.model.weight_count(), next.model.weights.get());
-      if (step > 1) {
-        follow_trend(next.model, weights + fold * grid.costs.size() * next.model.weight_count(),
-                     grid.costs.first(step + 1));
-      }
-      fits[fold] = std::move(next);
-      for (Subproblem& subproblem : fits[fold].subproblems) {
-        if (start != nullptr) subproblem.initial = subproblem.weights;
-        batch.push_back(subproblem);
-      }
-    }
+    for (const Fit& fit : fits) batch.insert(batch.end(), fit.subproblems.begin(), fit.subproblems.end());
     const std::vector<Convergence> ends = method->solve(batch);
     all.insert(all.end(), ends.begin(), ends.end());
-    const std::size_t size = fits.front().model.weight_count();
-    parallel_for(threads_for(grid.folds * size, 1 << 16, resolve_threads(options.threads)), grid.folds,
-                 [&](std::size_t fold) {
-                   copy_transposed(fits[fold].model, weights + (fold * grid.costs.size() + step) * size);
-                 });
+    parallel_for(threads, fits.size(),
+                 [&](std::size_t i) { copy_transposed(fits[i].model, path_of(i) + step_of(i) * size); });
+    solved = step;
   }
   return all;
 }

@@ -17,8 +17,8 @@ struct FoldGrid {
   std::span<const double> costs;
 };
 
-// Trains the folds as a batch, cost after cost, each from the solution before it. Every model has all
-// classes, with their labels rising. Of two, the larger is the positive one.
+// Trains the folds as a batch, cost after cost, each from the solutions before it. A GPU takes a few costs
+// at a time. Every model has all classes, with their labels rising. Of two, the larger is the positive one.
 //
 // `weights` gets the models by fold, cost, output and column. The result is by cost, fold and subproblem,
 // and takes the place of warnings that training stopped short. Throws as train() does.

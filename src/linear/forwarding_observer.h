@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/observer.h"
+#include "device/options.h"
 
 namespace lgpu {
 
@@ -44,6 +45,21 @@ class PartialProgress final : public ForwardingObserver {
   bool logs_;
   double from_ = 0;
   double to_ = 1;
+};
+
+// Knows whether all rows are on GPUs.
+class DeviceWatcher final : public ForwardingObserver {
+ public:
+  DeviceWatcher(Observer& next, Device device) : ForwardingObserver(next), on_gpu_(device == Device::kGpu) {}
+
+  void used(const DeviceUse& use) override {
+    on_gpu_ = use.device == "gpu";
+    ForwardingObserver::used(use);
+  }
+  bool on_gpu() const { return on_gpu_; }
+
+ private:
+  bool on_gpu_;
 };
 
 }  // namespace lgpu

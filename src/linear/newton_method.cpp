@@ -86,13 +86,17 @@ class NewtonMethod final : public Method {
   bool solve_remaining(Queue& queue) {
     std::size_t width = batch_width(packed_->data(), queue.remaining());
     if (ranks_ != nullptr) width = ranks_->least_of(width);
-    const bool outgrows_gpu = placement_ && placement_->use().gpus > 0 && queue.remaining() > placed_for_;
+    // Ranks must place together, and only some may have a GPU.
+    const bool outgrows_gpu = ranks_ == nullptr && placement_ && placement_->use().gpus > 0 &&
+                              queue.remaining() > placed_for_ && placement_->width() >= placed_for_;
     if (!placement_ || width > packed_->job().width || outgrows_gpu) {
       placed_for_ = queue.remaining();
       packed_->job().width = width;
+      // A path's costs share a batch only as far as X stays on the GPU.
+      const std::size_t narrowest = set_.calls > 1 ? divide_up(width, kMostGpuCosts) : width;
       placement_.emplace(packed_->job(), cold_solves(queue.remaining(), set_.calls), options_.device,
-                         options_.gpus, observer_, queue.remaining());
-      weights_ = Buffer<double>(placement_->width() * packed_->data().columns());
+                         options_.gpus, observer_, queue.remaining(), narrowest);
+      weights_ = Buffer<double>(std::max(placement_->width(), width) * packed_->data().columns());
       told_ = {};
     }
     bool suffices = precision_suffices(queue);

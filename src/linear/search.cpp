@@ -114,21 +114,6 @@ double mean_nonzero_weights(std::span<const Fit> fits, int threads) {
   return std::accumulate(counts.begin(), counts.end(), 0.0) / static_cast<double>(fits.size());
 }
 
-// Knows whether all rows are on GPUs.
-class DeviceWatcher final : public ForwardingObserver {
- public:
-  DeviceWatcher(Observer& next, Device device) : ForwardingObserver(next), on_gpu_(device == Device::kGpu) {}
-
-  void used(const DeviceUse& use) override {
-    on_gpu_ = use.device == "gpu";
-    ForwardingObserver::used(use);
-  }
-  bool on_gpu() const { return on_gpu_; }
-
- private:
-  bool on_gpu_;
-};
-
 // What the folds have given at one cost.
 struct CostOutcome {
   std::vector<Convergence> convergence;
@@ -296,7 +281,8 @@ class Searcher {
     if (!watcher_.on_gpu() || !is_primal_l2(options_.solver) || options_.cluster != nullptr ||
         unproven_ > 0 || !std::ranges::all_of(fits, is_plain))
       return 1;
-    return std::min(kWidestNarrowBatch / fits.size(), Validator::kMostTogether);
+    static_assert(kMostGpuCosts <= Validator::kMostTogether);
+    return std::min(kWidestNarrowBatch / fits.size(), kMostGpuCosts);
   }
 
   // Trains the candidate's cost and the next ones in one batch. A warning would not say whose it is, so then

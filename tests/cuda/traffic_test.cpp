@@ -5,6 +5,7 @@
 #include "backend/split_executor.h"
 #include "cuda/linear/cuda_executor.h"
 #include "executor_check.h"
+#include "linear/fold_paths.h"
 #include "linear/selection.h"
 #include "simulator/simulator.h"
 #include "support/catch.h"
@@ -113,6 +114,36 @@ TEST_CASE("traffic: X crosses once for all classes, folds and costs of a search"
   const std::size_t row_bytes =
       (table.columns() + 2) * sizeof(double) + sizeof(std::int32_t);  // label, weight, fold
   CHECK(simulator::counters().overlapping_bytes == table.rows() * row_bytes);
+}
+
+TEST_CASE("traffic: folds and costs of a path share a batch, and end where the CPU's do") {
+  const TestDevice device;
+  Table table = make_table({.rows = 1000, .columns = 6, .classes = 2});
+  TrainOptions options = options_for(Solver::kLogistic);
+  options.tolerance = 1e-7;
+  std::vector<std::int32_t> folds(table.rows());
+  for (std::size_t row = 0; row < folds.size(); ++row) folds[row] = static_cast<std::int32_t>(row % 5);
+  const std::vector costs{0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0};
+  Transcript transcript;
+  const auto paths_on = [&](Device wanted) {
+    options.device = wanted;
+    std::vector<double> weights(5 * costs.size() * table.columns());
+    take_tally();
+    const std::vector<Convergence> ends = train_fold_paths(table, table.labels, options, {5, folds, costs},
+                                                           weights.data(), transcript, nullptr);
+    CHECK(ends.size() == 5 * costs.size());
+    CHECK(summarise(ends).converged);
+    return weights;
+  };
+  const std::vector<double> expected = paths_on(Device::kCpu), found = paths_on(Device::kGpu);
+  const OperationTally tally = take_tally();
+  CHECK(tally.problems[kEvaluation] > 7 * tally.calls[kEvaluation]);
+  CHECK_THAT(found, Catch::Matchers::Approx(expected).margin(1e-3));
+
+  // With less memory the costs take turns, and X stays on the GPU.
+  options.gpus.library_bytes = 0;
+  options.gpus.memory = simulator::counters().peak_bytes * 9 / 10;
+  CHECK_THAT(paths_on(Device::kGpu), Catch::Matchers::Approx(expected).margin(1e-3));
 }
 
 TEST_CASE("traffic: a search for one output trains three costs at a time, and finds what the CPU does") {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <utility>
 
 namespace lgpu::descent {
 
@@ -40,21 +40,18 @@ PanelRow PanelDescent::row_of(std::uint32_t row, std::uint32_t positive_in) cons
 }
 
 void PanelDescent::choose_first_members() {
-  std::map<std::uint32_t, std::uint32_t> positive_in;
   std::size_t most_positives = 0;
   for (std::size_t lane = 0; lane < kPanelVectors; ++lane) {
     const std::span positives = problems_[std::min(lane, problems_.size() - 1)].sides().positives;
-    for (const std::uint32_t row : positives) positive_in[row] |= 1U << lane;
+    for (const std::uint32_t row : positives) marks_[row] |= 1U << lane;
     most_positives = std::max(most_positives, positives.size());
   }
   members_.clear();
-  for (const auto& [row, lanes] : positive_in) {
-    if (shared_.weight(row) > 0) members_.push_back(row_of(row, lanes));
+  for (std::size_t rank = 0; rank < shared_.unusual.size(); ++rank) {
+    const std::uint32_t row = shared_.unusual[rank];
+    if (marks_[row] != 0 || rank < spare_rows(most_positives)) members_.push_back(row_of(row, marks_[row]));
   }
-  const std::span unusual(shared_.unusual);
-  for (const std::uint32_t row : unusual.first(std::min(unusual.size(), spare_rows(most_positives)))) {
-    if (!positive_in.contains(row)) members_.push_back(row_of(row, 0));
-  }
+  std::ranges::fill(marks_, 0);
 }
 
 // Visits all other rows once, in the order in which they are stored. Without steps the first sweep would
@@ -64,13 +61,12 @@ void PanelDescent::admit_outsiders(bool only_looks) {
   PanelLoss loss = loss_;
   loss.only_looks = only_looks;
   constexpr std::size_t kRowsAtOnce = 256;
-  for (const PanelRow& member : members_) is_member_[member.row] = 1;
+  for (const PanelRow& member : members_) marks_[member.row] = 1;
   for (Lane& lane : lanes_) lane.outside_loss = 0;
   for (std::uint32_t row = 0; row < shared_.x.rows;) {
     const std::size_t before = members_.size();
     for (; row < shared_.x.rows && members_.size() < before + kRowsAtOnce; ++row) {
-      if (std::exchange(is_member_[row], 0) == 0 && shared_.weight(row) > 0)
-        members_.push_back(row_of(row, 0));
+      if (std::exchange(marks_[row], 0) == 0 && shared_.weight(row) > 0) members_.push_back(row_of(row, 0));
     }
     const PanelSums sums = step_on_panel(shared_.x, loss, std::span(members_).subspan(before), panel_.data());
     members_.resize(before + sums.kept);

@@ -18,7 +18,7 @@ namespace lgpu::descent {
 class PanelDescent {
  public:
   explicit PanelDescent(const SharedRows& shared)
-      : shared_(shared), panel_(shared.x.width * kPanelVectors), is_member_(shared.x.rows) {}
+      : shared_(shared), panel_(shared.x.width * kPanelVectors), marks_(shared.x.rows) {}
 
   // Takes the first turn of up to kPanelVectors problems on sparse rows. `pulse` is called after each pass.
   void start(std::span<WorkingSet> problems, TurnScratch& scratch, FunctionRef<void()> pulse);
@@ -39,7 +39,7 @@ class PanelDescent {
 
   const SharedRows& shared_;
   Buffer<float> panel_;
-  Buffer<std::uint8_t> is_member_;  // all 0 between uses
+  Buffer<std::uint16_t> marks_;  // by row, with room for a bit for each problem; all 0 between uses
   std::vector<PanelRow> members_;
 
   // Of the running call.

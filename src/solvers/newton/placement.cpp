@@ -17,11 +17,12 @@
 namespace lgpu {
 
 Placement::Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer,
-                     std::size_t widest)
+                     std::size_t widest, std::size_t narrowest)
     : job_(job),
       problems_(problems),
       cpu_width_(job.width),
       widest_(widest),
+      narrowest_(std::min(narrowest, job.width)),
       placer_(device, std::move(gpus), observer) {
   job_.passes = &placer_.use().passes;
   placer_.wants_gpu(times_for(1));
@@ -101,13 +102,15 @@ void Placement::place_on_gpus() {
 // The batches are of equal width, and never widen after a failure. Ranks must all have one width.
 GpuPlan Placement::plan_widest(const GpuModule& cuda, Job& job) {
   const std::size_t wanted = whole_ ? 0 : widest_;
-  for (std::size_t most = std::min(wanted, kWidestGpuBatch); most > cpu_width_; most = job.width * 2 / 3) {
+  for (std::size_t most = std::min(wanted, kWidestGpuBatch); most >= narrowest_;) {
     job.width = divide_up(wanted, divide_up(wanted, most));
     GpuPlan plan = plan_gpus(cuda, job, placer_.options(), placer_.fill());
     const bool fits = placer_.options().numbers.size() > 1 ? plan.split.local.empty() : plan.is_resident();
-    if (job.width <= cpu_width_ || !fits) continue;
-    widest_ = job.width;
-    return plan;
+    if (fits && job.width >= narrowest_) {
+      widest_ = job.width;
+      return plan;
+    }
+    most = job.width > narrowest_ ? std::max(job.width * 2 / 3, narrowest_) : 0;
   }
   job.width = widest_ = cpu_width_;
   return plan_gpus(cuda, job, placer_.options(), placer_.fill());

@@ -10,6 +10,7 @@
 #include "backend/workspace.h"
 #include "core/error.h"
 #include "core/observer.h"
+#include "device/gpu_model.h"
 #include "device/gpu_placer.h"
 #include "solvers/newton/tron.h"
 
@@ -27,9 +28,10 @@ class Placement {
   class BatchTooWide : public std::exception {};
 
   // `problems` is how many there will be in all batches together. Job::width suits the CPU; GPUs that hold
-  // all of X take up to `widest` at a time, if that is more.
+  // all of X take up to `widest` at a time, if that is more, and down to `narrowest` if only then they hold
+  // it.
   Placement(const Job& job, std::size_t problems, Device device, GpuOptions gpus, Observer& observer,
-            std::size_t widest = 0);
+            std::size_t widest = 0, std::size_t narrowest = kWidestGpuBatch);
   Placement(Placement&&) = delete;  // the job points into it
   ~Placement();
 
@@ -54,7 +56,7 @@ class Placement {
 
   Job job_;
   std::unique_ptr<WholeJob> whole_;  // if the job is one rank's part
-  std::size_t problems_, cpu_width_, widest_;
+  std::size_t problems_, cpu_width_, widest_, narrowest_;
   GpuPlacer placer_;
   bool loaded_ = false;  // whether the workspace has made its first pass
   std::unique_ptr<Workspace> workspace_;
