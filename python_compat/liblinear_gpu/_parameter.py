@@ -185,4 +185,4 @@ class parameter(Structure):
         if not self.flag_solver_specified:
             self.solver_type, self.flag_solver_specified = solver_names.L2R_L2LOSS_SVC, True
         if self.solver_type not in (0, 2, 5, 6, 11, *softmax_names):
-            raise ValueError("Warm-start parameter search only available for -s 0, -s 2 and -s 11")
+            raise ValueError("Warm-start parameter search only available for -s 0, 2, 5, 6 and 11")

@@ -391,7 +391,7 @@ class Searcher {
 const char* check_search(const TrainOptions& options) {
   return is_primal_l2(options.solver) || has_l1_penalty(options.solver)
              ? nullptr
-             : "Warm-start parameter search only available for -s 0, -s 2 and -s 11";
+             : "Warm-start parameter search only available for -s 0, 2, 5, 6 and 11";
 }
 
 Search search_parameters(RowSource& rows, std::span<const double> labels, const TrainOptions& options,

@@ -48,10 +48,12 @@ void Pruner::prune(std::span<SolvedLabel> labels) const {
   constexpr int kMostAttempts = 3;
   constexpr double kSquaresForSlack = 0.9;  // the objective rises by about the dropped weights' squares
   std::vector<Attempt> attempts;
-  for (SolvedLabel& label : labels) {
-    // With a small cost even w = 0 has nearly the least objective, so the weights' own size is a limit too.
-    const double budget =
-        std::min(kSquaresForSlack * slack(label), duality_gap_goal(options_) * label.weights.squared_norm());
+  std::vector<double> for_ranking(labels.size());
+  parallel_for(threads_, labels.size(),
+               [&](std::size_t i) { for_ranking[i] = budget_for_ranking(labels[i].weights); });
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    SolvedLabel& label = labels[i];
+    const double budget = std::min(kSquaresForSlack * slack(label), for_ranking[i]);
     if (threshold_ || budget > 0) attempts.push_back({&label, budget});
   }
   for (int round = 0; round < kMostAttempts && !attempts.empty(); ++round) {
@@ -67,6 +69,20 @@ void Pruner::prune(std::span<SolvedLabel> labels) const {
     }
     attempts = std::move(again);
   }
+}
+
+// The objective hardly feels a change that reorders the labels, least of all with a small cost. Most of the
+// weights' size then goes into lowering every score, which all labels do alike. What sets this one apart
+// shows in the weights of the other sign.
+double Pruner::budget_for_ranking(const SparseVector& weights) const {
+  constexpr double kShare = 0.002;  // changes the first label of about 1% of the rows
+  double positive = 0, negative = 0;
+  for (std::size_t e = 0; e < weights.size(); ++e) {
+    const double value = is_bias(weights.indices[e]) ? 0 : weights.values[e];
+    positive += std::max(value, 0.0) * value;
+    negative += std::min(value, 0.0) * value;
+  }
+  return std::min(kShare, duality_gap_goal(options_)) * std::min(positive, negative);
 }
 
 double Pruner::slack(const SolvedLabel& label) const {

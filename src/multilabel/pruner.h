@@ -30,6 +30,7 @@ class Pruner {
  private:
   struct Attempt;
 
+  double budget_for_ranking(const SparseVector& weights) const;
   double slack(const SolvedLabel& label) const;
   void prepare(Attempt& attempt) const;
   // Returns whether the label is done.

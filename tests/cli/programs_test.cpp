@@ -130,7 +130,7 @@ TEST_CASE("a bad command line is refused, and nothing is written") {
       {"train -s 21 -n 1.5 ok", "ERROR: nu <= 0 or nu > 1\n", false},
       {"train -m 0 ok", "ERROR: option -m needs at least 1 thread\n", false},
       {"train -v 1 ok", "n-fold cross validation: n must >= 2\n", true},
-      {"train -C -s 1 ok", "Warm-start parameter search only available for -s 0, -s 2 and -s 11\n", true},
+      {"train -C -s 1 ok", "Warm-start parameter search only available for -s 0, 2, 5, 6 and 11\n", true},
       {"train -v 2 <(head -1 ok)", "ERROR: cross-validation needs at least 2 rows\n", false},
       {"train --refit ok", "ERROR: --refit needs -v or -C\n", false},
       {"train --max-iter 0 ok", "ERROR: option --max-iter needs at least 1\n", false},

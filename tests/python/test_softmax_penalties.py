@@ -147,3 +147,17 @@ def test_train_has_both(options, name, tmp_path):
     penalty = {"C": 0.2, "l1_ratio": 0.5} if name == "L1R" else {"C": np.inf}
     model = LogisticRegression(tol=1e-8, **penalty).fit(x, y)
     assert pytest.approx(model.coef_, abs=5e-3) == saved.w[:-1, np.argsort(saved.labels)].T
+
+
+@pytest.mark.filterwarnings("error")
+def test_balanced_classes_are_proven_where_all_weights_are_zero():
+    x, y = load_iris(return_X_y=True)
+    for cost in np.geomspace(1e-4, 0.0087, 200):
+        model = LogisticRegression(C=cost, l1_ratio=1).fit(x, y)
+        assert not model.coef_.any()
+        assert model.report_.objective == pytest.approx(150 * cost * np.log(3))
+
+
+def test_an_l1_cost_that_overflows_is_an_error():
+    with pytest.raises(ValueError, match="numerical failure"):
+        LogisticRegression(C=1e160, l1_ratio=1).fit(*load_iris(return_X_y=True))

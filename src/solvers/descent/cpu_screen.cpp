@@ -107,7 +107,8 @@ class CpuScreen final : public Screen {
         sum += row_loss(i++, {1, sides.positive_cost});
       }
       pick_below(rows.size());
-      for (const std::size_t picked : std::span(picks, count)) sum += row_loss(picked, {-1, sides.negative_cost});
+      for (const std::size_t picked : std::span(picks, count))
+        sum += row_loss(picked, {-1, sides.negative_cost});
       sums[q * kSegments + segment] += sum;
     };
     scan(queries, parts_for(queries.size()), add);

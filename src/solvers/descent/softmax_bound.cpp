@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -140,6 +141,13 @@ class DualPoint {
         }
       }
     });
+    // No step changes a column's sum over the classes, so rounding must leave none to be asked for.
+    for (std::size_t first = 0; first < residual.size(); first += classes) {
+      const std::span own = std::span(residual).subspan(first, classes);
+      const std::span curvatures = std::span(diagonal).subspan(first, classes);
+      own[std::ranges::max_element(curvatures) - curvatures.begin()] -=
+          std::accumulate(own.begin(), own.end(), 0.0);
+    }
     double first_gain = 0;
     conjugate_gradients(
         step, residual, width == 1 ? classes - 1 : 4 * step.size(),

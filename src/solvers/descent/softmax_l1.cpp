@@ -54,10 +54,11 @@ class SoftmaxProximalNewton {
  private:
   Termination iterate() {
     constexpr int kMostIdleSteps = 10;
-    const double goal = options_.subgradient * first_violation_;
+    // Where w = 0 is the solution, the first violation is nothing but rounding.
+    const double goal = std::max(options_.subgradient * first_violation_, 1e-14 * objective_);
     double least_violation = kInfinity;
     for (int idle_steps = 0; idle_steps < kMostIdleSteps; ++iterations_) {
-      if (!std::isfinite(objective_ + violation_)) return Termination::kNotFinite;
+      if (!std::isfinite(objective_ + violation_ + noise_)) return Termination::kNotFinite;
       if (violation_ <= goal && test_.is_met(objective_, noise_)) return Termination::kConverged;
       if (iterations_ >= task_.most_iterations) return Termination::kOutOfIterations;
       done_ = std::max(done_, share_done(first_violation_, violation_, goal));
