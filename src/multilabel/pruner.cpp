@@ -75,7 +75,7 @@ void Pruner::prune(std::span<SolvedLabel> labels) const {
 // weights' size then goes into lowering every score, which all labels do alike. What sets this one apart
 // shows in the weights of the other sign.
 double Pruner::budget_for_ranking(const SparseVector& weights) const {
-  constexpr double kShare = 0.002;  // changes the first label of about 1% of the rows
+  constexpr double kShare = 0.001;  // changes the first label of up to about 1% of the rows
   double positive = 0, negative = 0;
   for (std::size_t e = 0; e < weights.size(); ++e) {
     const double value = is_bias(weights.indices[e]) ? 0 : weights.values[e];
