@@ -73,7 +73,8 @@ class PathRace:
     @cached_property
     def optima(self) -> np.ndarray:
         """Ours would warn, and so fail, unless it proved each point."""
-        return self.fit(OUR_ESTIMATOR.given(tol=OPTIMUM_TOLERANCE))[1] * (1 - OPTIMUM_TOLERANCE)
+        _, objectives = self.fit(OUR_ESTIMATOR.given(tol=OPTIMUM_TOLERANCE))
+        return np.asarray(objectives * (1 - OPTIMUM_TOLERANCE))
 
     @cached_property
     def our_tolerance(self) -> float:

@@ -113,6 +113,7 @@ std::vector<std::uint32_t> find_heavy_columns(const RowSource& source, Range row
     }
   }));
   std::vector<std::pair<double, std::uint32_t>> ranked;
+  ranked.reserve(squares.size());
   for (const auto& [column, sum] : squares) ranked.emplace_back(sum, column);
   for (std::uint32_t column = 0; column < table.size(); ++column) {
     if (table[column] > 0) ranked.emplace_back(table[column], column);
