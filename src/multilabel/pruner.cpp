@@ -75,12 +75,14 @@ void Pruner::prune(std::span<SolvedLabel> labels) const {
 // weights' size then goes into lowering every score, which all labels do alike. What sets this one apart
 // shows in the weights of the other sign.
 double Pruner::budget_for_ranking(const SparseVector& weights) const {
-  constexpr double kShare = 0.001;  // changes the first label of up to about 1% of the rows
+  constexpr double kShare = 1e-4;  // changes the first label of a few rows in a thousand
   double positive = 0, negative = 0;
-  for (std::size_t e = 0; e < weights.size(); ++e) {
-    const double value = is_bias(weights.indices[e]) ? 0 : weights.values[e];
-    positive += std::max(value, 0.0) * value;
-    negative += std::min(value, 0.0) * value;
+  const std::size_t count = weights.size() - (weights.size() > 0 && is_bias(weights.indices.back()) ? 1 : 0);
+#pragma omp simd reduction(+ : positive, negative)
+  for (std::size_t e = 0; e < count; ++e) {
+    const double value = weights.values[e], square = value * value;
+    positive += value > 0 ? square : 0;
+    negative += value > 0 ? 0 : square;
   }
   return std::min(kShare, duality_gap_goal(options_)) * std::min(positive, negative);
 }

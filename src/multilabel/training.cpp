@@ -110,8 +110,7 @@ class LabelTrainer {
     for (std::size_t number = 0; number < problems_.size(); ++number)
       problems.push_back(
           label_problem(problems_.sides(number), problems_.smaller_side_share(number), options_));
-    descent::LabelTask task = label_task(options_, options_.row_weights, shape_.threads);
-    if (prunes() && !threshold_) task.gap /= 2;  // the rest is for pruning
+    const descent::LabelTask task = label_task(options_, options_.row_weights, shape_.threads);
     const auto deliver = [&](std::span<descent::LabelSolution> solutions) {
       for (descent::LabelSolution& each : solutions)
         take({each.problem, std::move(each.weights), convergence_of(each)});

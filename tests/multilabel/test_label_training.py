@@ -126,15 +126,14 @@ def test_a_pruned_elastic_net_reports_its_own_objective(tmp_path, ratio):
     assert model.report["problems"][0]["objective"] == pytest.approx(ratio * lasso + (1 - ratio) * ridge)
 
 
-@pytest.mark.parametrize("options", ["-c 0.01", "-c 0.01 -B 1", "-B 1"])
+@pytest.mark.parametrize("options", ["-s 2 -c 0.01", "-s 2 -c 0.01 -B 1", "-s 1 -B 1"])
 def test_default_pruning_keeps_the_order_of_the_labels(tmp_path, options):
-    """Solver 2's gradient rule stops both runs at about the same weights."""
     data = documents(rows=3000, columns=1500, labels=100, words=30)
     Tagged(data.x[:1000], data.y[:1000]).write(tmp_path / "data")
     unseen = sp.hstack([data.x[1000:], np.ones((2000, 1))]).tocsr()
-    whole, usual = (train(tmp_path, f"-s 2 {options} {option}").w for option in ("--prune 0", ""))
+    whole, usual = (train(tmp_path, f"{options} {option}").w for option in ("--prune 0", ""))
     first, pruned_first = ((unseen[:, : len(w)] @ w).argmax(axis=1) for w in (whole, usual))
-    assert np.mean(first != pruned_first) < 0.03
+    assert np.mean(first != pruned_first) < 0.01
 
 
 def test_columns_of_one_row_are_merged_and_still_pruned_truly(tmp_path):
