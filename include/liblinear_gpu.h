@@ -181,7 +181,7 @@ typedef struct lgpu_multilabel_model lgpu_multilabel_model;
 
 /* Trains each label from 0 up to `label_count` against the rows that lack it, with one of the solvers 0 to 7.
  * Row i has the elements of `labels` from label_offsets[i] up to label_offsets[i + 1], in any order. Weights
- * below `prune` are dropped; if it is negative, as many as the tolerance allows. The rest is as in
+ * below `prune` are dropped; if it is negative, a few that hardly matter. The rest is as in
  * lgpu_train(), but there can be no initial model. */
 lgpu_status lgpu_multilabel_train(const lgpu_dataset* dataset, int32_t label_count,
                                   const int64_t* label_offsets, const int32_t* labels,

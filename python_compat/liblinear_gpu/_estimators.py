@@ -64,7 +64,7 @@ class LogisticRegression(LinearClassifier):
     `device_` says where it ran: "cpu", "gpu" or "mix".
 
     A 2-D or sparse `y` of 0 and 1 has a column for each label, and each label is fitted against the rest.
-    If X is sparse, so is `coef_`: it lacks the weights below `prune`, or by default as many as `tol` allows.
+    If X is sparse, so is `coef_`: it lacks the weights below `prune`, or by default a few that hardly matter.
     """
 
     def __init__(

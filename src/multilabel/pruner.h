@@ -14,8 +14,8 @@ namespace lgpu::multilabel {
 // stays as it is.
 class Pruner {
  public:
-  // Without a `threshold`, each label gets one that leaves its gap within the tolerance. The other arguments
-  // must outlive it.
+  // Without a `threshold`, each label gets one that leaves its gap within the tolerance, and its rank among
+  // the labels. The other arguments must outlive it.
   Pruner(const descent::RowMatrix& x, descent::Screen& screen, const LabelProblems& problems,
          const TrainOptions& options, std::optional<double> threshold, int threads)
       : x_(x),

@@ -26,7 +26,7 @@ void PanelDescent::start(std::span<WorkingSet> problems, TurnScratch& scratch, F
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
     admit_outsiders(/*only_looks=*/sweep > 0);
     descend(kPassesInTurn, pulse);
-    if (std::ranges::none_of(lanes_, &Lane::expects_rows)) break;
+    if (sweep > 0 && std::ranges::none_of(lanes_, &Lane::expects_rows)) break;
   }
   hand_over(scratch, pulse);
 }
