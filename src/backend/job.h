@@ -54,6 +54,7 @@ struct ProblemState {
     double support_rows = 0;
     double kept_curvature = 0;
     double light_goal = 0;  // the gradient's norm outside Job::block at which the proof is tried
+    double step_share = 1;  // of a subspace step: see smoothing.h
     std::int32_t least_steps = 0;
     std::int32_t most_steps = 0;
   } limits;

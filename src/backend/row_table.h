@@ -5,6 +5,7 @@
 
 #include "backend/job.h"
 #include "core/buffer.h"
+#include "core/workers.h"
 #include "math/loss.h"
 
 namespace lgpu {
@@ -14,9 +15,7 @@ template <class T>
 struct RowTable {
   RowTable(const Job& job, Range rows, int threads = 1)
       : labels(rows.size()), weights(is_weighted(job) ? rows.size() : 0), folds(weights.size()) {
-    const auto parts = static_cast<std::size_t>(threads_for(rows.size(), 1 << 14, threads));
-    parallel_for(threads, parts, [&](std::size_t part) {
-      const Range own = even_part(rows.size(), parts, part);
+    parallel_ranges(threads, rows.size(), [&](Range own) {
       const std::size_t first = rows.first + own.first;
       std::copy_n(job.labels.data() + first, own.size(), labels.data() + own.first);
       if (!is_weighted(job)) return;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "math/kernels.h"
+#include "math/triangle.h"
 
 namespace lgpu::cpu {
 
@@ -19,8 +20,8 @@ template <class T>
 class Factoring {
  public:
   Factoring(T* matrix, std::size_t size, std::size_t stride)
-      : matrix_(matrix), stride_(stride), diagonal_(size), inverse_pivots_(size) {
-    for (std::size_t i = 0; i < size; ++i) diagonal_[i] = matrix[i * stride + i];
+      : matrix_(matrix), starts_(row_starts(size, stride)), diagonal_(size), inverse_pivots_(size) {
+    for (std::size_t i = 0; i < size; ++i) diagonal_[i] = *at(i, i);
   }
 
   double least_share() const { return least_share_; }
@@ -32,8 +33,8 @@ class Factoring {
     for (std::size_t first = columns.first; first < std::min(columns.last, rows.last);
          first += kColumnsAtOnce) {
       const std::size_t count = std::min(kColumnsAtOnce, columns.last - first);
-      multiply_({at(rows.first, 0), rows.size(), columns.first, stride_},
-                {at(first, 0), count, columns.first, stride_}, done.data(), kRowsAtOnce);
+      multiply_(part(rows, {0, columns.first}), part({first, first + count}, {0, columns.first}), done.data(),
+                kRowsAtOnce);
       for (std::size_t i = rows.first; i < rows.last; ++i) {
         for (std::size_t c = 0; c < count && first + c <= i; ++c)
           *at(i, first + c) -= done[c * kRowsAtOnce + i - rows.first];
@@ -45,11 +46,12 @@ class Factoring {
   void finish(Range rows, Range columns) {
     std::array<T, kBlock * kRowsAtOnce> done;
     for (std::size_t first = columns.first; first < columns.last; first += kBlock) {
-      const std::size_t block = std::min(kBlock, columns.last - first), known = first - columns.first;
+      const std::size_t block = std::min(kBlock, columns.last - first);
+      const Range known{columns.first, first};
       for (std::size_t top = std::max(first, rows.first); top < rows.last; top += kRowsAtOnce) {
         const std::size_t count = std::min(kRowsAtOnce, rows.last - top);
-        multiply_({at(top, columns.first), count, known, stride_},
-                  {at(first, columns.first), block, known, stride_}, done.data(), kRowsAtOnce);
+        multiply_(part({top, top + count}, known), part({first, first + block}, known), done.data(),
+                  kRowsAtOnce);
         for (std::size_t c = 0; c < block; ++c)
           finish_column(first, c, {top, top + count}, &done[c * kRowsAtOnce]);
       }
@@ -59,7 +61,10 @@ class Factoring {
  private:
   static constexpr std::size_t kBlock = Dataset::kStrideUnit;
 
-  T* at(std::size_t row, std::size_t column) const { return matrix_ + row * stride_ + column; }
+  T* at(std::size_t row, std::size_t column) const { return matrix_ + starts_[row] + column; }
+  Rows<T> part(Range rows, Range columns) const {
+    return {matrix_ + columns.first, rows.size(), columns.size(), 1, &starts_[rows.first]};
+  }
 
   // Column c of the block that begins at `first`.
   void finish_column(std::size_t first, std::size_t c, Range rows, const T* done) {
@@ -81,7 +86,7 @@ class Factoring {
 
   const decltype(Kernels<T>::multiply) multiply_ = kernels<T>().multiply;
   T* matrix_;
-  std::size_t stride_;
+  std::vector<std::uint32_t> starts_;
   std::vector<T> diagonal_, inverse_pivots_;
   double least_share_ = 1;
 };

@@ -6,9 +6,9 @@
 namespace lgpu::cpu {
 
 // Overwrites the lower triangle of each symmetric row-major matrix with its factor L. `stride` is a multiple
-// of Dataset::kStrideUnit. The matrix is at least the identity, so pivots that rounding pushes below 1 are
-// raised. Returns the least pivot as a share of its diagonal element: small where columns are nearly
-// dependent.
+// of Dataset::kStrideUnit, or kPacked. The matrix is at least the identity, so pivots that rounding pushes
+// below 1 are raised. Returns the least pivot as a share of its diagonal element: small where columns are
+// nearly dependent.
 template <class T>
 double factor_cholesky(std::span<T* const> matrices, std::size_t size, std::size_t stride, int threads);
 

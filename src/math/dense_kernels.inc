@@ -181,14 +181,14 @@ void accumulate(Rows<T> x, Multipliers<T> u, double* out, std::size_t out_stride
 template <class T>
 void solve_factored(Rows<T> lower, T* HWY_RESTRICT b) {
   for (std::size_t i = 0; i < lower.count; ++i) {
-    const T* row = lower.data + i * lower.stride;
+    const T* row = lower.data + lower.offset(i);
     T known = 0;
 #pragma omp simd reduction(+ : known)
     for (std::size_t j = 0; j < i; ++j) known += row[j] * b[j];
     b[i] = (b[i] - known) / row[i];
   }
   for (std::size_t i = lower.count; i-- > 0;) {
-    const T* row = lower.data + i * lower.stride;
+    const T* row = lower.data + lower.offset(i);
     const T solved = b[i] /= row[i];
     for (std::size_t j = 0; j < i; ++j) b[j] -= solved * row[j];
   }

@@ -5,17 +5,19 @@
 #include <vector>
 
 #include "math/kernels.h"
+#include "math/triangle.h"
 
 namespace lgpu::cpu {
 
 // sums += X'WX for a few dense rows, as far as the lower triangle needs: in bands of outputs that each stop
-// at the diagonal. W is 1 if there are no `weights`. `sums` has X's stride. See entry_pairs.h for sparse
-// rows. Only the rows of `sums` from `first_output` up to `columns` change.
+// at the diagonal. W is 1 if there are no `weights`. `sums` has X's stride, unless it is `packed`. See
+// entry_pairs.h for sparse rows. Only the rows of `sums` from `first_output` up to `columns` change.
 template <class T>
 void add_gram(const Kernels<T>& kernels, Rows<T> x, std::size_t columns, const T* weights, double* sums,
-              std::size_t first_output = 0) {
+              std::size_t first_output = 0, bool packed = false) {
+  const std::size_t stride = packed ? kPacked : x.stride;
   constexpr std::size_t kUnit = Dataset::kStrideUnit;
-  const std::size_t band = weights == nullptr && x.stride > 4 * kUnit ? 2 * kUnit : kUnit;
+  const std::size_t band = weights == nullptr && x.stride > 4 * kUnit ? kGramBand : kUnit;
   std::vector<T> weighted(weights != nullptr ? x.count * kUnit : 0);
   for (std::size_t first = first_output; first < columns; first += band) {
     Multipliers<T> outputs{x.data + first, std::min(band, columns - first), x.stride, 1};
@@ -28,7 +30,7 @@ void add_gram(const Kernels<T>& kernels, Rows<T> x, std::size_t columns, const T
       outputs = {weighted.data(), kUnit, kUnit, 1};
     }
     kernels.accumulate({x.data, x.count, std::min(first + band, x.stride), x.stride}, outputs,
-                       sums + first * x.stride, x.stride);
+                       sums + row_start(first, stride), stride_at(first, stride));
   }
 }
 

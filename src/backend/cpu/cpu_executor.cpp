@@ -30,13 +30,13 @@ CpuExecutor<T>::CpuExecutor(const Job& job, const cpu::Kernels<T>& kernels)
       rows_(job, {0, job.data->rows}, job.threads),
       scores_(job.width * job.data->rows),
       curvatures_(scores_.size()),
-      trial_scores_(scores_.size()),
       total_curvature_(job.width),
       renewals_(job.width),
       loss_sums_(job.threads * (job.width + kSumsGap)) {
   if (const std::size_t rows = cpu::hessian_rows(job); rows > 0) hessian_.emplace(job, kernels, rows);
   if (job.part.is_cut(Partition::kFeatures)) runner_ = cpu::share_scores(job, std::move(runner_));
   factors_ = hessian_.has_value();
+  basis_ = Buffer<T>((suits_subspace_steps() ? kBasisSize : 1) * job.width * basis_stride());
 }
 
 // On sparse data the diagonal often does as well. Waiting until the passes have cost about as much as the
@@ -86,7 +86,7 @@ void CpuExecutor<T>::evaluate(ProblemState* states, const T* in, bool in_is_zero
   if (!select(states, kEvaluating)) return;
   const auto to_slopes = [&](std::size_t worker, std::size_t slot, Range rows, T* scores) {
     std::array<T, cpu::Pass<T>::kMostRows> unused_curvatures;
-    std::copy_n(scores, rows.size(), rows_of(trial_scores_, slot, rows));
+    std::copy_n(scores, rows.size(), trial_scores_of(slot, rows));
     kernels_.evaluate_rows(states[slot].problem, rows_.facts().from(rows.first), scores,
                            unused_curvatures.data(), rows.size(), loss_sums_of(worker, slot));
   };
@@ -106,7 +106,7 @@ void CpuExecutor<T>::move_along_line(ProblemState* states, T* out) {
   if (!select(states, kEvaluating)) return;
   const auto to_slopes = [&](std::size_t worker, std::size_t slot, Range rows, T* scores) {
     T* accepted = rows_of(scores_, slot, rows);
-    const T* change = change_at(line_place_.value(), slot) + rows.first;
+    const T* change = change_at(line_place_, slot) + rows.first;
     const auto length = static_cast<T>(states[slot].line.length);
     for (std::size_t i = 0; i < rows.size(); ++i) scores[i] = accepted[i] += length * change[i];
     kernels_.evaluate_rows(states[slot].problem, rows_.facts().from(rows.first), scores,
@@ -141,7 +141,7 @@ template <class T>
 void CpuExecutor<T>::accept(ProblemState* states) {
   select(states, kAccepting);
   const auto accept_rows = [&](std::size_t slot, Range rows) {
-    const T* trial = rows_of(trial_scores_, slot, rows);
+    const T* trial = trial_scores_of(slot, rows);
     std::copy_n(trial, rows.size(), rows_of(scores_, slot, rows));
     return Sums{kernels_.curvatures(states[slot].problem, rows_.facts().from(rows.first), trial,
                                     static_cast<T>(states[slot].trial.kept_curvature),
@@ -196,10 +196,10 @@ template <class T>
 void CpuExecutor<T>::project_step(ProblemState* states, const T* in) {
   if (!select(states, kRefining)) return;
   const auto keep = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
-    std::copy_n(scores, rows.size(), rows_of(trial_scores_, slot, rows));
+    std::copy_n(scores, rows.size(), trial_scores_of(slot, rows));
   };
   run({.slots = selected_, .in = in, .transform = keep});
-  line_place_.reset();
+  line_place_ = 0;
 }
 
 template <class T>
@@ -215,7 +215,6 @@ std::size_t CpuExecutor<T>::basis_stride() const {
 template <class T>
 void CpuExecutor<T>::project_direction(ProblemState* states, const T* in, std::size_t place) {
   if (!select(states, kSolving)) return;
-  if (basis_.size() == 0) basis_ = Buffer<T>(kBasisSize * job_.width * basis_stride());
   const auto keep = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
     std::copy_n(scores, rows.size(), change_at(place, slot) + rows.first);
   };
@@ -274,8 +273,7 @@ template <class T>
 void CpuExecutor<T>::measure_line(ProblemState* states) {
   select(states, kRefining);
   const auto measure = [&](std::size_t slot, Range rows) {
-    const T* change =
-        line_place_ ? change_at(*line_place_, slot) + rows.first : rows_of(trial_scores_, slot, rows);
+    const T* change = change_at(line_place_, slot) + rows.first;
     const cpu::LineSums sums = kernels_.measure_line(states[slot].problem, rows_.facts().from(rows.first),
                                                      rows_of(scores_, slot, rows), change,
                                                      static_cast<T>(states[slot].line.length), rows.size());

@@ -126,6 +126,7 @@ class CpuExecutor {
   T* change_at(std::size_t place, std::size_t slot) {
     return basis_.data() + (place * job_.width + slot) * basis_stride();
   }
+  T* trial_scores_of(std::size_t slot, Range rows) { return change_at(0, slot) + rows.first; }
   cpu::LossSums& loss_sums_of(std::size_t worker, std::size_t slot);
   // Moves the workers' sums into the trial point. Returns that of the curvatures.
   double collect_loss_sums(std::size_t slot, ProblemState::Trial& trial);
@@ -137,13 +138,14 @@ class CpuExecutor {
   bool factors_ = false;
   double passes_before_factoring_ = 0;
   RowTable<T> rows_;
-  // A vector of rows for each slot. A step's change of scores is dead once its trial point is evaluated, so
-  // the two share their memory.
-  Buffer<T> scores_, curvatures_, trial_scores_;
+  // A vector of rows for each slot.
+  Buffer<T> scores_, curvatures_;
+  // Its first place also holds a Newton step's change of scores, and then the trial point's scores: each is
+  // dead when the next comes.
   Buffer<T> basis_;
-  std::optional<std::size_t> line_place_;  // where in the basis the step is, if it is there
-  std::vector<double> total_curvature_;    // by slot
-  std::vector<Renewal> renewals_;          // by slot
+  std::size_t line_place_ = 0;           // where in the basis the step is
+  std::vector<double> total_curvature_;  // by slot
+  std::vector<Renewal> renewals_;        // by slot
   std::vector<std::size_t> selected_;
   std::vector<cpu::LossSums> loss_sums_;  // by worker and slot; zero between passes
 };

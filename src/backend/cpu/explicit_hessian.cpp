@@ -60,14 +60,14 @@ ExplicitHessian<T>::ExplicitHessian(const Job& job, const Kernels<T>& kernels, s
       kernels_(kernels),
       sample_rows_(sample_rows),
       size_(job.data->columns()),
-      stride_(gram_stride(*job.data)),
-      area_(size_ * stride_),
+      area_(row_start(size_, kPacked)),
+      starts_(row_starts(size_, kPacked)),
       most_parts_(threads_for(sample_rows, (job.data->is_dense() ? 2 : 1) * size_, job.threads)),
       sums_(std::min<std::size_t>(job.threads, most_parts_ * job.width) * area_),
       sampled_factors_(uses_all_rows() ? 0 : job.width * area_),
       exact_factors_(uses_all_rows() ? job.width * area_ : 0),
       unfactored_(uses_all_rows() ? job.width * area_ : 0),
-      solutions_(job.width * stride_),
+      solutions_(job.width * job.vector_stride()),
       exact_(job.width) {}
 
 template <class T>
@@ -106,11 +106,11 @@ void ExplicitHessian<T>::add_up(std::span<const std::size_t> slots, std::size_t 
     const Range share = even_part(shards.size(), parts, matrix % parts);
     const Range outputs = band_of_triangle(size_, bands, task % bands);
     double* sums = &sums_[matrix * area_];
-    for (std::size_t i = outputs.first; i < outputs.last; ++i)
-      std::fill_n(sums + i * stride_, std::min(round_up(i + 1, kGramBand), stride_), 0.0);
+    std::fill(sums + row_start(outputs.first, kPacked), sums + row_start(outputs.last, kPacked), 0.0);
     const double quantum = uses_all_rows() ? 0 : totals[slot] / static_cast<double>(sample_rows_);
     add_sampled_gram(*job_.data, kernels_, shards.subspan(share.first, share.size()),
-                     curvatures + slot * job_.data->rows, static_cast<T>(quantum), sums, outputs);
+                     curvatures + slot * job_.data->rows, static_cast<T>(quantum), sums, outputs,
+                     /*packed=*/true);
   });
 }
 
@@ -125,7 +125,7 @@ void ExplicitHessian<T>::factor(std::span<const std::size_t> slots, std::size_t 
     const Range outputs = band_of_triangle(size_, bands, task % bands);
     double* total = &sums_[task / bands * parts * area_];
     for (std::size_t i = outputs.first; i < outputs.last; ++i) {
-      double* row = total + i * stride_;
+      double* row = total + starts_[i];
       for (std::size_t part = 1; part < parts; ++part) {
         for (std::size_t j = 0; j <= i; ++j) row[j] += row[part * area_ + j];
       }
@@ -139,7 +139,7 @@ void ExplicitHessian<T>::factor(std::span<const std::size_t> slots, std::size_t 
   }
   std::vector<T*> matrices;
   for (const std::size_t slot : slots) matrices.push_back(&sampled_factors_[slot * area_]);
-  factor_cholesky<T>(matrices, size_, stride_, job_.threads);
+  factor_cholesky<T>(matrices, size_, kPacked, job_.threads);
 }
 
 template <class T>
@@ -160,8 +160,8 @@ template <class U>
 void ExplicitHessian<T>::regularise(const double* sums, double extra, Range rows, U* lower) const {
   const double scale = 1 / job_.row_share;
   for (std::size_t i = rows.first; i < rows.last; ++i) {
-    const double* from = sums + i * stride_;
-    U* row = lower + i * stride_;
+    const double* from = sums + starts_[i];
+    U* row = lower + starts_[i];
     for (std::size_t j = 0; j < i; ++j) row[j] = static_cast<U>(scale * from[j]);
     row[i] = static_cast<U>(1 + (1 + extra) * scale * from[i]);
   }
@@ -174,7 +174,7 @@ void ExplicitHessian<T>::factor_exactly(std::size_t slot, const double* sums) {
   double* lower = &exact_factors_[slot * area_];
   const auto factor_with = [&](double extra) {
     regularise(sums, extra, {0, size_}, lower);
-    return factor_cholesky(lower, size_, stride_, job_.threads);
+    return factor_cholesky(lower, size_, kPacked, job_.threads);
   };
   double extra = kRounding<T>;
   double least_share = factor_with(extra);
@@ -187,7 +187,7 @@ void ExplicitHessian<T>::multiply(std::size_t slot, const T* in, T* out) const {
   const double* lower = &unfactored_[slot * area_];
   for (std::size_t i = 0; i < size_; ++i) {
     double sum = 0;
-    for (std::size_t j = 0; j < size_; ++j) sum += lower[std::max(i, j) * stride_ + std::min(i, j)] * in[j];
+    for (std::size_t j = 0; j < size_; ++j) sum += lower[starts_[std::max(i, j)] + std::min(i, j)] * in[j];
     out[i] = static_cast<T>(sum);
   }
 }
@@ -196,11 +196,11 @@ template <class T>
 void ExplicitHessian<T>::solve(std::size_t slot, const T* in, T* out) {
   if (!uses_all_rows()) {
     std::copy_n(in, size_, out);
-    return kernels_.solve_factored({&sampled_factors_[slot * area_], size_, stride_, stride_}, out);
+    return kernels_.solve_factored(rows_of(&sampled_factors_[slot * area_]), out);
   }
-  double* solution = &solutions_[slot * stride_];
+  double* solution = &solutions_[slot * job_.vector_stride()];
   std::copy_n(in, size_, solution);
-  kernels<double>().solve_factored({&exact_factors_[slot * area_], size_, stride_, stride_}, solution);
+  kernels<double>().solve_factored(rows_of(&exact_factors_[slot * area_]), solution);
   std::copy_n(solution, size_, out);
 }
 

@@ -42,14 +42,19 @@ class ExplicitHessian {
   template <class U>
   void regularise(const double* sums, double extra, Range rows, U* lower) const;
   void factor_exactly(std::size_t slot, const double* sums);
+  template <class U>
+  Rows<U> rows_of(const U* matrix) const {
+    return {matrix, size_, 0, 1, starts_.data()};
+  }
   void copy(std::size_t from, std::size_t to, T* diagonals);
 
   Job job_;
   const Kernels<T>& kernels_;
   std::size_t sample_rows_;
-  std::size_t size_, stride_, area_;
-  std::size_t most_parts_;  // threads that may share one problem's rows
-  // These are lower triangles.
+  std::size_t size_, area_;
+  std::vector<std::uint32_t> starts_;  // of a matrix's rows
+  std::size_t most_parts_;             // threads that may share one problem's rows
+  // These are packed lower triangles.
   Buffer<double> sums_;        // for each thread
   Buffer<T> sampled_factors_;  // a sample's factor has too large a diagonal for its rounding to matter
   Buffer<double> exact_factors_, unfactored_;  // if all rows are used

@@ -23,12 +23,15 @@ double cost_by_pairs(double entries) { return entries * (entries + 8); }
 template <class T>
 class Panel {
  public:
-  Panel(const Dataset& data, const Kernels<T>& kernels, std::size_t stride, double* sums, Range outputs)
+  Panel(const Dataset& data, const Kernels<T>& kernels, std::size_t stride, double* sums, Range outputs,
+        bool packed)
       : data_(data),
         kernels_(kernels),
         stride_(stride),
         sums_(sums),
         outputs_(outputs),
+        packed_(packed),
+        starts_(row_starts(data.is_dense() ? 0 : data.columns(), packed ? kPacked : stride)),
         values_(kPanelRows * stride + 1) {}
 
   void add(const Shard& shard, std::size_t row, T weight) {
@@ -57,7 +60,7 @@ class Panel {
   void flush() {
     if (rows_ > 0)
       add_gram<T>(kernels_, {values_.data(), rows_, stride_, stride_}, outputs_.last, nullptr, sums_,
-                  outputs_.first);
+                  outputs_.first, packed_);
     rows_ = 0;
   }
 
@@ -67,7 +70,7 @@ class Panel {
     const T* values = hot.values == nullptr ? nullptr : static_cast<const T*>(hot.values) + first;
     const auto add_to_lower_triangle = [&](std::size_t a, std::size_t b, double product) {
       const std::size_t low = std::min(a, b);
-      sums_[(a + b - low) * stride_ + low] += product;
+      sums_[starts_[a + b - low] + low] += product;
     };
     for_each_pair(std::span(hot.columns + first, hot.starts[row + 1] - first), data_.hot_columns, values,
                   weight, add_to_lower_triangle);
@@ -78,6 +81,8 @@ class Panel {
   std::size_t stride_;
   double* sums_;
   Range outputs_;
+  bool packed_;
+  std::vector<std::uint32_t> starts_;  // of the rows of sums_, for sparse data
   Buffer<T> values_;
   std::size_t rows_ = 0;
 };
@@ -102,9 +107,9 @@ double gram_cycles_per_row(const Dataset& data) {
 
 template <class T>
 void add_sampled_gram(const Dataset& data, const Kernels<T>& kernels, std::span<const Shard> shards,
-                      const T* weights, T quantum, double* sums, std::optional<Range> outputs) {
+                      const T* weights, T quantum, double* sums, std::optional<Range> outputs, bool packed) {
   const std::size_t stride = gram_stride(data);
-  Panel<T> panel(data, kernels, stride, sums, outputs.value_or(Range{0, data.columns()}));
+  Panel<T> panel(data, kernels, stride, sums, outputs.value_or(Range{0, data.columns()}), packed);
   T gone_by = quantum / 2;
   for (const Shard& shard : shards) {
     const std::size_t rows = shard.rows.size();
@@ -126,8 +131,8 @@ void add_sampled_gram(const Dataset& data, const Kernels<T>& kernels, std::span<
 }
 
 template void add_sampled_gram(const Dataset&, const Kernels<float>&, std::span<const Shard>, const float*,
-                               float, double*, std::optional<Range>);
+                               float, double*, std::optional<Range>, bool);
 template void add_sampled_gram(const Dataset&, const Kernels<double>&, std::span<const Shard>, const double*,
-                               double, double*, std::optional<Range>);
+                               double, double*, std::optional<Range>, bool);
 
 }  // namespace lgpu::cpu

@@ -8,14 +8,13 @@
 
 #include "data/dataset.h"
 #include "math/kernels.h"
+#include "math/triangle.h"
 
 namespace lgpu::cpu {
 
 inline std::size_t gram_stride(const Dataset& data) {
   return data.is_dense() ? data.stride : round_up(data.columns(), Dataset::kStrideUnit);
 }
-
-inline constexpr std::size_t kGramBand = 2 * Dataset::kStrideUnit;
 
 // The rows of a lower triangle, cut into bands of about equal area.
 Range band_of_triangle(std::size_t size, std::size_t bands, std::size_t band);
@@ -26,8 +25,10 @@ double gram_cycles_per_row(const Dataset& data);
 // Adds to the lower triangle of `sums`. The sample takes one row for each `quantum` of weight that goes by,
 // and gives it that weight. A row with more than that is always taken, at its own weight.
 // For dense data, `outputs` may name the only rows of `sums` to fill, from a multiple of kGramBand.
+// The rows are gram_stride() apart, unless they are `packed`.
 template <class T>
 void add_sampled_gram(const Dataset& data, const Kernels<T>& kernels, std::span<const Shard> shards,
-                      const T* weights, T quantum, double* sums, std::optional<Range> outputs = std::nullopt);
+                      const T* weights, T quantum, double* sums, std::optional<Range> outputs = std::nullopt,
+                      bool packed = false);
 
 }  // namespace lgpu::cpu

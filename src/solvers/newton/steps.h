@@ -384,6 +384,11 @@ struct FindTrace : Slot<T> {
   static LGPU_PORTABLE void finish(ProblemState& state, const Sums& sums) { state.cg.trace = sums.first; }
 };
 
+struct ShortenStep {
+  static constexpr Phase kPhase = kEvaluating;
+  static LGPU_PORTABLE void finish(ProblemState& state) { state.line.length *= state.limits.step_share; }
+};
+
 // The rows have moved already. If that was uphill, the weights stay, and a fresh evaluation will put the rest
 // right.
 struct JudgeMove {

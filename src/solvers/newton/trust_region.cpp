@@ -65,6 +65,7 @@ bool TrustRegion::judge_subspace_step(const ProblemState& state) {
   status_.step_length = state.line.length;
   status_.cg_steps = ++approach_.steps;
   note_position(state);
+  approach_.smoothing.note(status_.gradient_norm, status_.gradient_goal);
 
   const bool arrived = status_.gradient_norm <= 0.95 * status_.gradient_goal ||
                        (block_ != nullptr && last_decrease_ <= 1e-3 * test_.allowed_gap(status_.objective));
@@ -105,7 +106,8 @@ ProblemState::Limits TrustRegion::next_limits() const {
                               .loss = point_.loss,
                               .support_rows = point_.support_rows,
                               .kept_curvature = point_.kept_curvature,
-                              .light_goal = light_goal()};
+                              .light_goal = light_goal(),
+                              .step_share = approach_.smoothing.share()};
   // CG measures its residual outside the block, which says nothing of the gradient rule.
   const double goal = block_ == nullptr ? status_.gradient_goal : meets_gradient_rule() ? light_goal() : 0;
   choose_cg_effort({data_->columns(), status_.iterations, last_decrease_ / status_.objective, goal}, limits);

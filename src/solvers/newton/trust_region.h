@@ -9,6 +9,7 @@
 #include "solvers/gap_test.h"
 #include "solvers/newton/radius.h"
 #include "solvers/newton/rounding.h"
+#include "solvers/newton/smoothing.h"
 #include "solvers/termination.h"
 
 namespace lgpu {
@@ -112,6 +113,7 @@ class TrustRegion {
   struct Approach {
     bool ended = false;
     int steps = 0;  // since the last whole iteration
+    Smoothing smoothing;
   } approach_;
 };
 

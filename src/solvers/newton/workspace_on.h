@@ -10,6 +10,7 @@
 #include "backend/executor.h"
 #include "backend/workspace.h"
 #include "core/buffer.h"
+#include "core/workers.h"
 #include "solvers/newton/steps.h"
 #include "solvers/newton/subspace_model.h"
 
@@ -148,6 +149,7 @@ class WorkspaceOn : public Workspace {
     executor_.upload(space.steps.data(), space.host_steps.data(), width);
     executor_.combine_basis(states_, directions.count, newest, space.steps.data());
     refine_length(kRefinements);
+    executor_.template update<steps::ShortenStep>(states_);
     executor_.move_along_line(states_, v_.g);
     executor_.template update<steps::JudgeMove>(states_);
     executor_.template sweep<steps::MoveInSubspace<T>>(
@@ -193,12 +195,11 @@ class WorkspaceOn : public Workspace {
   // A batch's, within the host's memory.
   template <class From, class To>
   void copy_vectors(const From* from, std::size_t from_stride, To* to, std::size_t to_stride) const {
-    const auto parts = static_cast<std::size_t>(threads_for(batch_size_, 1 << 16, threads_));
-    parallel_for(threads_, parts, [&](std::size_t part) {
-      const Range own = even_part(columns_, parts, part);
+    const auto copy = [&](Range own) {
       for (std::size_t slot = 0; slot < host_states_.size(); ++slot)
         std::copy_n(from + slot * from_stride + own.first, own.size(), to + slot * to_stride + own.first);
-    });
+    };
+    parallel_ranges(threads_, columns_, copy, divide_up(kLoopGrain, host_states_.size()));
   }
 
   template <class Step>
