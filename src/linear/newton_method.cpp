@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "comm/communicator.h"
+#include "core/first_touch.h"
 #include "device/gpu_plan.h"
 #include "linear/objectives.h"
 #include "linear/packed_set.h"
@@ -96,7 +97,10 @@ class NewtonMethod final : public Method {
       const std::size_t narrowest = set_.calls > 1 ? divide_up(width, kMostGpuCosts) : width;
       placement_.emplace(packed_->job(), cold_solves(queue.remaining(), set_.calls), options_.device,
                          options_.gpus, observer_, queue.remaining(), narrowest);
-      weights_ = Buffer<double>(std::max(placement_->width(), width) * packed_->data().columns());
+      const std::size_t columns = packed_->data().columns();
+      const int threads = packed_->job().threads;
+      weights_ =
+          shared_buffer<double>(std::max(placement_->width(), width) * columns, columns / threads, threads);
       told_ = {};
     }
     bool suffices = precision_suffices(queue);

@@ -28,15 +28,15 @@ CpuExecutor<T>::CpuExecutor(const Job& job, const cpu::Kernels<T>& kernels)
       runner_(job.data->is_dense() ? cpu::make_dense_runner(job, kernels)
                                    : cpu::make_sparse_runner(job, kernels)),
       rows_(job, {0, job.data->rows}, job.threads),
-      scores_(job.width * job.data->rows),
-      curvatures_(scores_.size()),
+      scores_(by_row(job.width * job.data->rows)),
+      curvatures_(by_row(scores_.size())),
       total_curvature_(job.width),
       renewals_(job.width),
       loss_sums_(job.threads * (job.width + kSumsGap)) {
   if (const std::size_t rows = cpu::hessian_rows(job); rows > 0) hessian_.emplace(job, kernels, rows);
   if (job.part.is_cut(Partition::kFeatures)) runner_ = cpu::share_scores(job, std::move(runner_));
   factors_ = hessian_.has_value();
-  basis_ = Buffer<T>((suits_subspace_steps() ? kBasisSize : 1) * job.width * basis_stride());
+  basis_ = by_row((suits_subspace_steps() ? kBasisSize : 1) * job.width * basis_stride());
 }
 
 // On sparse data the diagonal often does as well. Waiting until the passes have cost about as much as the

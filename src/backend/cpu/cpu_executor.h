@@ -14,6 +14,7 @@
 #include "backend/renewal.h"
 #include "backend/row_table.h"
 #include "core/buffer.h"
+#include "core/first_touch.h"
 #include "core/threads.h"
 #include "math/kernels.h"
 
@@ -31,7 +32,7 @@ class CpuExecutor {
 
   template <class U>
   Array<U> allocate(std::size_t count) {
-    return Array<U>(count);
+    return shared_buffer<U>(count, job_.vector_stride() / job_.threads, job_.threads);
   }
   template <class U>
   void upload(U* to, const U* host, std::size_t count) {
@@ -121,6 +122,9 @@ class CpuExecutor {
 
   cpu::Rows<T> basis_of(std::size_t slot, std::size_t count) const {
     return {basis_.data() + slot * basis_stride(), count, basis_stride(), job_.width * basis_stride()};
+  }
+  Buffer<T> by_row(std::size_t count) const {
+    return shared_buffer<T>(count, job_.data->rows / job_.threads, job_.threads);
   }
   std::size_t basis_stride() const;
   T* change_at(std::size_t place, std::size_t slot) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/cpu/pass.h"
+#include "core/first_touch.h"
 
 namespace lgpu::cpu {
 namespace {
@@ -74,8 +75,8 @@ class SparseRunner final : public PassRunner<T> {
         by_row_(data_.rows * most_lanes_),
         workers_(job.threads),
         sums_stride_(round_up(hot_in_.size(), kCacheLine)),
-        sums_(workers_ * sums_stride_),
-        precise_sums_(sums_.size()) {}
+        sums_(shared_buffer<T>(workers_ * sums_stride_, sums_stride_, job.threads)),
+        precise_sums_(shared_buffer<double>(sums_.size(), sums_stride_, job.threads)) {}
 
   double run(const Pass<T>& pass) override {
     Pass<T> part = pass;
@@ -250,7 +251,7 @@ class SparseRunner final : public PassRunner<T> {
   Buffer<T> cold_side_by_side_;  // the input in the first stage, the output in the second
   Buffer<T> by_row_;             // scores, and then multipliers
   std::size_t workers_;
-  // Each worker's sums of the hot columns; zero between passes. A large Buffer is first touched by its users.
+  // Each worker's sums of the hot columns; zero between passes.
   std::size_t sums_stride_;
   Buffer<T> sums_;
   Buffer<double> precise_sums_;
