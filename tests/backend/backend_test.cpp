@@ -13,6 +13,7 @@
 #include "data/pack.h"
 #include "math/cholesky.h"
 #include "math/loss.h"
+#include "math/triangle.h"
 #include "support/catch.h"
 #include "support/matrices.h"
 #include "support/operation_check.h"
@@ -306,13 +307,16 @@ TEST_CASE("packing: a column in more rows than are counted") {
 
 TEST_CASE("Cholesky's factor gives the matrix back") {
   const std::size_t size = GENERATE(1, 7, 8, 9, 24, 25, 53, 131, 203);
-  const std::size_t stride = round_up(size, Dataset::kStrideUnit) + GENERATE(0, 1) * Dataset::kStrideUnit;
+  const std::size_t least = round_up(size, Dataset::kStrideUnit);
+  const std::size_t stride = std::array{least, least + Dataset::kStrideUnit, cpu::kPacked}[GENERATE(0, 1, 2)];
   CAPTURE(size, stride);
+  const auto start = [&](std::size_t row) { return cpu::row_start(row, stride); };
   const Table x = make_table({.rows = size / 2 + 3, .columns = size, .spread = 30});
-  std::vector<double> matrix(size * stride);
+  std::vector<double> matrix(start(size));
   for (std::size_t i = 0; i < size; ++i) {
-    for (std::size_t j = 0; j < size; ++j) {
-      double& element = matrix[i * stride + j] = i == j ? 1 : 0;
+    REQUIRE(start(i) + i < start(i + 1));
+    for (std::size_t j = 0; j <= i; ++j) {
+      double& element = matrix[start(i) + j] = i == j ? 1 : 0;
       for (std::size_t row = 0; row < x.rows(); ++row)
         element += x.values[row * size + i] * x.values[row * size + j];
     }
@@ -322,14 +326,14 @@ TEST_CASE("Cholesky's factor gives the matrix back") {
 
   double expected_share = 1;
   for (std::size_t i = 0; i < size; ++i) {
-    const double* row = &lower[i * stride];
+    const double* row = &lower[start(i)];
     for (std::size_t j = 0; j <= i; ++j) {
-      const double product = std::inner_product(row, row + j + 1, &lower[j * stride], 0.0);
-      const double scale = std::sqrt(matrix[i * stride + i] * matrix[j * stride + j]);
-      if (std::abs(product - matrix[i * stride + j]) <= 1e-14 * scale) continue;
-      FAIL("element " << i << ", " << j << " is " << product << ", not " << matrix[i * stride + j]);
+      const double product = std::inner_product(row, row + j + 1, &lower[start(j)], 0.0);
+      const double scale = std::sqrt(matrix[start(i) + i] * matrix[start(j) + j]);
+      if (std::abs(product - matrix[start(i) + j]) <= 1e-14 * scale) continue;
+      FAIL("element " << i << ", " << j << " is " << product << ", not " << matrix[start(i) + j]);
     }
-    expected_share = std::min(expected_share, row[i] * row[i] / matrix[i * stride + i]);
+    expected_share = std::min(expected_share, row[i] * row[i] / matrix[start(i) + i]);
   }
   CHECK(least_share == Approx(expected_share));
 }

@@ -11,6 +11,7 @@
 #include "solvers/newton/continuation.h"
 #include "solvers/newton/radius.h"
 #include "solvers/newton/rounding.h"
+#include "solvers/newton/smoothing.h"
 #include "solvers/newton/trust_region.h"
 #include "solvers/softmax/proof.h"
 #include "support/catch.h"
@@ -34,6 +35,26 @@ TEST_CASE("the gap test keeps the best bound, and charges the objective's noise"
   near_zero.allow_for_free_bias(1e6);
   CHECK(near_zero.is_met(0.9e-8));
   CHECK(!near_zero.is_met(1.1e-8));
+}
+
+TEST_CASE(
+    "near the goal, steps are shortened to the mean of points weighted by their inverse squared gradients") {
+  const double fall = GENERATE(0.1, 0.6, 0.9);
+  Smoothing smoothing;
+  double norm = 4 / std::pow(fall, 5.5), inverse_squares = 0;
+  for (int step = 0; step < 12; ++step, norm *= fall) {
+    smoothing.note(norm, 1);
+    if (norm < 4) inverse_squares += 1 / (norm * norm);
+    const double next = 1 / std::pow(fall * norm, 2);
+    CHECK(smoothing.share() == Approx(next / (next + inverse_squares)));
+  }
+}
+
+TEST_CASE("steps keep some length where the gradient does not fall") {
+  const double norm = GENERATE(0.0, 2.0);
+  Smoothing smoothing;
+  for (int step = 0; step < 100; ++step) smoothing.note(norm, 1);
+  CHECK(smoothing.share() == Approx(0.15).margin(1e-3));
 }
 
 // One of two ranks, which takes the larger of its own value and the last that the other had.
