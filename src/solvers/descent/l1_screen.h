@@ -56,15 +56,15 @@ class ColumnScreen {
             bounds_[j] = std::min(change.largest_slope * x.one_norms[j], change.factor * bounds_[j] + drift);
           const bool is_wanted = next_wanted != wanted.end() && *next_wanted == j;
           if (is_wanted) ++next_wanted;
-          is_needed[doubts] = (int{is_wanted} | int{weights[j] != 0}) != 0;
+          is_needed[doubts] = (static_cast<int>(is_wanted) | static_cast<int>(weights[j] != 0)) != 0;
           doubtful[doubts] = j;
-          doubts += int{is_needed[doubts]} | int{!(bounds_[j] <= limit)};
+          doubts += static_cast<int>(is_needed[doubts]) | static_cast<int>(!(bounds_[j] <= limit));
         }
         for (std::size_t i = 0; i < doubts; ++i) {
           const std::size_t j = doubtful[i];
           const double size = std::abs((listed[count] = measure(j, is_needed[i])).gradient);
           if (!has_guessed_) bounds_[j] = size;
-          count += int{is_needed[i]} | int{!(size <= 1)};
+          count += static_cast<int>(is_needed[i]) | static_cast<int>(!(size <= 1));
         }
         own.insert(own.end(), listed.begin(), listed.begin() + count);
       }

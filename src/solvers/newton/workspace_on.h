@@ -13,6 +13,7 @@
 #include "core/workers.h"
 #include "solvers/newton/steps.h"
 #include "solvers/newton/subspace_model.h"
+#include "solvers/newton/subspace_steps.h"
 
 namespace lgpu {
 
