@@ -7,9 +7,11 @@
 #include "kernel/model.h"
 #include "kernel/options.h"
 #include "kernel/smo.h"
-#include "linear/score.h"
 
 namespace lgpu::kernel {
+
+struct Problems;
+struct TrainingData;
 
 struct TrainedModel : Model {
   std::vector<Outcome> outcomes;            // of the problems, in the order of the log, at the model's scale
@@ -21,8 +23,7 @@ struct TrainedModel : Model {
 TrainedModel train(std::span<const Row> rows, std::span<const double> labels, const Options& options,
                    Resources& resources);
 
-// How well the model of the other folds predicts each row. Folds of classes are stratified.
-Score cross_validate(std::span<const Row> rows, std::span<const double> labels, std::size_t folds,
-                     const Options& options, Resources& resources);
+// The same for problems on any of the rows. The first `holders` ranks get the support vectors.
+TrainedModel train_model(TrainingData& data, const Problems& problems, int holders);
 
 }  // namespace lgpu::kernel

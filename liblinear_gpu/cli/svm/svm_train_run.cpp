@@ -10,6 +10,7 @@
 #include "cli/common/rank_report.h"
 #include "io/model_file.h"
 #include "io/row_weights.h"
+#include "kernel/cross_validation.h"
 
 namespace lgpu::cli {
 namespace {
@@ -71,7 +72,8 @@ std::size_t SvmTrainRun::read_weights(const std::optional<std::string>& path) {
   return own.size();
 }
 
-void SvmTrainRun::run(std::span<const kernel::Row> rows, std::span<const double> labels) {
+void SvmTrainRun::run(std::span<const kernel::Row> rows, std::span<const double> labels,
+                      const std::vector<RowFile>& files) {
   constexpr double kMostMegabytes = 1e12;
   report_.end_phase("reading");
   if (labels.empty()) throw Error("there are no rows to train on");
@@ -99,7 +101,9 @@ void SvmTrainRun::run(std::span<const kernel::Row> rows, std::span<const double>
       results["cross_validation"] = cross_validate(rows, labels, resources);
     }
   } catch (const RowError& fault) {
-    throw Error(fmt::format("{}: {}", data_path(), fault.what()));
+    const RowFile& file = *std::prev(std::ranges::upper_bound(files, fault.row(), {}, &RowFile::first_row));
+    const RowError in_file(fault.pattern(), fault.row() - file.first_row, fault.value());
+    throw Error(fmt::format("{}: {}", file.path, in_file.what()));
   }
   results["converged"] = report_.converged();
 
