@@ -35,8 +35,10 @@ struct SpreadRows {
     const std::size_t row = rows[thread / kRowThreads];
     T* const to = out + thread / kRowThreads * steps.row;
     if (x.starts == nullptr) {
-      for (std::size_t j = thread % kRowThreads; j < x.width; j += kRowThreads)
-        to[j * steps.column] = x.values[row * x.width + j];
+      for (std::size_t j = thread % kRowThreads; j < x.width; j += kRowThreads) {
+        const std::size_t at = row * x.width + j;
+        to[j * steps.column] = x.unit != 0 ? x.unit * static_cast<T>(x.multiples[at]) : x.values[at];
+      }
       return;
     }
     for (std::size_t e = x.starts[row] + thread % kRowThreads; e < x.starts[row + 1]; e += kRowThreads)
@@ -243,6 +245,7 @@ class CudaProducts final : public kernel::Products {
     std::span<std::size_t> starts;
     std::span<std::uint32_t> columns;
     std::span<T> values, norms;
+    std::span<std::int16_t> multiples;
   };
 
   bool is_precomputed() const { return x_.function.kind == kernel::Kind::kPrecomputed; }
@@ -267,7 +270,11 @@ class CudaProducts final : public kernel::Products {
 
   View<T> send(const kernel::Packed& packed, Rooms& rooms) {
     View<T> view = packed.view<T>();
-    view.values = send(std::span(view.values, packed.entries()), rooms.values);
+    if (packed.unit != 0) {
+      view.multiples = send(std::span(view.multiples, packed.entries()), rooms.multiples);
+    } else {
+      view.values = send(std::span(view.values, packed.entries()), rooms.values);
+    }
     view.norms = send(std::span(view.norms, packed.rows), rooms.norms);
     if (packed.is_dense()) return view;
     view.starts = send(std::span(packed.starts), rooms.starts);

@@ -1,6 +1,7 @@
 #include "kernel/cpu_products.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -23,7 +24,7 @@ std::size_t panels_at_once(const Packed& packed) {
   const std::size_t columns =
       packed.is_dense() ? packed.width : std::min(packed.width, kPanelLanes * entries);
   const std::size_t places = packed.is_dense() ? 0 : packed.width * sizeof(std::uint32_t);
-  const std::size_t bytes = columns * kPanelLanes * packed.value_bytes() + places;
+  const std::size_t bytes = columns * kPanelLanes * packed.entry_bytes() + places;
   return packed.function.kind == Kind::kPrecomputed
              ? 16
              : std::clamp<std::size_t>(kPanelsBytes / (bytes + 1), 1, 16);
@@ -240,7 +241,7 @@ class CpuProductsOf final : public CpuProducts {
       panel.values = sparse_panels_[lane / kPanelLanes].values.data();
       panel.places = sparse_panels_[lane / kPanelLanes].places.data();
     } else if (x_.function.kind != Kind::kPrecomputed) {
-      panel.values = &dense_panels_[lane * x_.width];
+      panel.values = &dense_panels_[lane * depth_];
     }
     return panel;
   }
@@ -261,17 +262,20 @@ class CpuProductsOf final : public CpuProducts {
   void lay_out_dense(const View<T>& z, RowNumbers batch) {
     const std::size_t strip = loops_.strip;
     const std::size_t strips = divide_up(batch.size(), strip);
-    reserve(dense_panels_, strips * strip * x_.width);
-    in_parallel(strips, 1, 32 * strip * x_.width, [&](Range some) {
+    const auto* const rows = z.unit != 0 ? reinterpret_cast<const std::byte*>(z.multiples)
+                                         : reinterpret_cast<const std::byte*>(z.values);
+    reserve(dense_panels_, strips * strip * depth_);
+    in_parallel(strips, 1, 32 * strip * x_.width, [&, strip, depth = depth_](Range some) {
       for (std::size_t first = some.first * strip; first < some.last * strip; first += strip) {
         const std::size_t lanes = std::min(strip, batch.size() - first);
-        const T* from[kPanelLanes];
+        const std::byte* from[kPanelLanes];
         for (std::size_t lane = 0; lane < lanes; ++lane)
-          from[lane] = z.values + batch[first + lane] * x_.width;
-        T* to = &dense_panels_[first * x_.width];
-        if (lanes < strip) std::fill_n(to, strip * x_.width, 0);
-        for (std::size_t j = 0; j < x_.width; ++j, to += strip) {
-          for (std::size_t lane = 0; lane < lanes; ++lane) to[lane] = from[lane][j];
+          from[lane] = rows + batch[first + lane] * depth * sizeof(T);
+        T* const to = &dense_panels_[first * depth];
+        if (lanes < strip) std::fill_n(to, strip * depth, 0);
+        for (std::size_t j = 0; j < depth; ++j) {
+          for (std::size_t lane = 0; lane < lanes; ++lane)
+            std::memcpy(to + j * strip + lane, from[lane] + j * sizeof(T), sizeof(T));
         }
       }
     });
@@ -315,6 +319,7 @@ class CpuProductsOf final : public CpuProducts {
   std::optional<FunctionRef<void()>> side_task_;
 
   std::vector<SparsePanel> sparse_panels_;
+  const std::size_t depth_ = x_.width * packed_.entry_bytes() / sizeof(T);  // of a dense panel
   Buffer<T> dense_panels_, norms_;
   std::vector<double> combined_;  // 0 between calls
 };

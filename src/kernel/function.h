@@ -30,6 +30,9 @@ struct View {
   const std::uint32_t* columns;
   const T* values;
   const T* norms;  // squared; of a precomputed kernel, the column that has each row's values
+  // Unless it is 0, these stand in the place of `values`: see Format::unit.
+  T unit;
+  const std::int16_t* multiples;
 
   // K(row a, row b of `other`), given their dot product.
   LGPU_PORTABLE T value(std::size_t a, const View& other, std::size_t b, T dot) const {

@@ -113,7 +113,7 @@ std::size_t Matrix::solve(const WorkingSet& set) {
 // Any feasible point is harmless, as the products then give its true slopes. Returns 0 if the CPU should try.
 std::size_t Matrix::solve_on_gpu(const WorkingSet& set) {
   constexpr double kMostDrift = 1e-9;  // of a group's sum, against the sum of the costs
-  if (set.rows.size() >= 2 && !std::exchange(has_checked_step_, true)) check_gpu_step(set);
+  if (set.rows.size() >= 2 && !has_checked_step_) check_gpu_step(set);
   std::vector<Variable> moved(set.variables.begin(), set.variables.end());
   const std::size_t steps = gpu_->solve({set.from, set.rows, moved, set.rules}).value_or(0);
   std::array<double, 2> drifts{};
@@ -181,6 +181,7 @@ void Matrix::check_gpu_step(const WorkingSet& set) {
   };
   const std::optional<double> found = curvature_on(*gpu_), expected = curvature_on(*cpu_);
   if (!found || !expected || !std::isfinite(*expected)) return;
+  has_checked_step_ = true;
   // Steps may be taken in float32, whatever the values' precision.
   if (!(std::abs(*found - *expected) <= check_tolerance() + 1e-5 * (packed_.largest_value + *expected)))
     fail_self_check("a step");

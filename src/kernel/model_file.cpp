@@ -282,8 +282,11 @@ class KernelModelReader {
   void read_support(int threads) {
     const std::size_t coefficients = std::max<std::size_t>(model_.others(), 1);
     std::vector<SupportChunk> jobs(pipeline_slots(threads));
-    const auto start = [&](std::size_t slot) { return reader_.next_chunk(jobs[slot].chunk); };
-    const auto work = [&](std::size_t slot) { jobs[slot].parse(coefficients); };
+    const auto start = [&](std::size_t slot) { return reader_.claim(jobs[slot].chunk); };
+    const auto work = [&](std::size_t slot) {
+      reader_.fill(jobs[slot].chunk);
+      jobs[slot].parse(coefficients);
+    };
     const auto finish = [&](std::size_t slot) {
       SupportChunk& job = jobs[slot];
       if (job.fault) throw Error(fmt::format("line {}: {}", lines_ + job.fault->line, job.fault->text));

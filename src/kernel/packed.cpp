@@ -1,11 +1,15 @@
 #include "kernel/packed.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <cmath>
+#include <functional>
 #include <limits>
 
 #include "core/threads.h"
 #include "data/precision.h"
+#include "kernel/simd.h"
 
 namespace lgpu::kernel {
 namespace {
@@ -115,6 +119,76 @@ void fill(Packed& packed, std::span<const Row> rows, std::span<const RowMeasure>
   });
 }
 
+// What all values may be multiples of, as pixels, counts and indicators are: the least in a sample, with the
+// digits that the largest gives. It is 0 if the sample has only zeros.
+double guess_unit(std::span<const Row> rows, Communicator& ranks) {
+  constexpr std::size_t kSampledRows = 128;
+  double least = HUGE_VAL, largest = 0;
+  for (std::size_t i = 0; i < rows.size(); i += divide_up(rows.size(), kSampledRows)) {
+    for (const double value : std::span(rows[i].values, rows[i].size)) {
+      least = std::min(least, value != 0 ? std::abs(value) : HUGE_VAL);
+      largest = std::max(largest, std::abs(value));
+    }
+  }
+  least = ranks.least_of(least);
+  largest = ranks.most_of(largest);
+  return largest > 0 ? largest / std::round(largest / least) : 0;
+}
+
+// Squared, and in units.
+struct RoundedRow {
+  double norm, distance;  // from the given row
+};
+
+RoundedRow round_to_multiples(const Row& row, double unit, std::int16_t* out) {
+  constexpr double kRounder = 0x1.8p52;  // its last bit is 1, and std::round() would be a call
+  const double per_unit = 1 / unit;
+  const auto round_all = [&](const auto& column_of) {
+    double norm = 0, distance = 0;
+#pragma omp simd simdlen(8) reduction(+ : norm, distance)
+    for (std::size_t e = 0; e < row.size; ++e) {
+      const double exact = row.values[e] * per_unit, whole = (exact + kRounder) - kRounder;
+      out[column_of(e)] = static_cast<std::int16_t>(whole);
+      norm += whole * whole;
+      distance += (exact - whole) * (exact - whole);
+    }
+    return RoundedRow{norm, distance};
+  };
+  if (row.size > 0 && row.columns[row.size - 1] == row.size - 1) return round_all(std::identity());
+  return round_all([&](std::size_t e) { return row.columns[e]; });
+}
+
+// Stores dense float32 rows as multiples of a unit, if that changes no dot product by more than float32's
+// rounding may. Returns whether it has.
+bool fill_with_multiples(Packed& packed, std::span<const Row> rows, double largest_norm, int threads,
+                         Communicator& ranks) {
+  constexpr std::size_t kLeastWidth = 64;  // below it, the kernel function takes much of the time
+  constexpr double kMostNorm = 1e9;  // in units. It bounds every multiple, and every partial dot product
+  const Kind kind = packed.function.kind;
+  if (!packed.single || !packed.is_dense() || packed.width < kLeastWidth) return false;
+  if (kind == Kind::kLinear || kind == Kind::kPrecomputed) return false;
+  const double unit = guess_unit(rows, ranks), norm_in_units = largest_norm / (unit * unit);
+  if (!(norm_in_units <= kMostNorm) || !std::isnormal(static_cast<float>(unit * unit))) return false;
+
+  const std::size_t width = round_up(packed.width, 2);
+  const double most_distance = width * std::pow(std::numeric_limits<float>::epsilon() / 4, 2) * norm_in_units;
+  packed.values = Buffer<std::byte>(rows.size() * width * sizeof(std::int16_t));
+  packed.norms = Buffer<std::byte>(rows.size() * sizeof(float));
+  auto* const multiples = reinterpret_cast<std::int16_t*>(packed.values.data());
+  auto* const norms = reinterpret_cast<float*>(packed.norms.data());
+  std::atomic<bool> fails = !loops<float>().takes_multiples;
+  for_each_row(rows.size(), threads, [&](std::size_t i) {
+    if (fails) return;
+    const RoundedRow rounded = round_to_multiples(rows[i], unit, multiples + i * width);
+    norms[i] = static_cast<float>(rounded.norm * unit * unit);
+    if (!(rounded.distance <= most_distance)) fails = true;
+  });
+  if (ranks.any_of(fails)) return false;
+  packed.unit = unit;
+  packed.width = width;
+  return true;
+}
+
 }  // namespace
 
 Packed pack(std::span<const Row> rows, const Function& function, double allowed_rounding, int threads,
@@ -157,7 +231,9 @@ Packed pack(std::span<const Row> rows, const Function& function, double allowed_
     packed.dot_cost = 3 * entries / all_rows;
   }
 
-  choose_precision(packed, ranks.most_of(largest_norm), allowed_rounding);
+  largest_norm = ranks.most_of(largest_norm);
+  choose_precision(packed, largest_norm, allowed_rounding);
+  if (used.empty() && fill_with_multiples(packed, rows, largest_norm, threads, ranks)) return packed;
   (packed.single ? fill<float> : fill<double>)(packed, rows, measures, used, threads);
   return packed;
 }

@@ -21,12 +21,16 @@ struct Format {
   double largest_value = 0;  // a bound on |K|
   double rounding = 0;       // about the largest error of a value of K
   std::size_t dot_cost = 0;  // of one dot product, in multiplications of a dense matrix product
+  // If not 0, the rows are dense, of an even width, and stored as 16-bit multiples of it. Their dot products
+  // fit 32 bits, and all else is float32.
+  double unit = 0;
 
-  std::size_t value_bytes() const { return single ? sizeof(float) : sizeof(double); }
+  std::size_t value_bytes() const { return single ? sizeof(float) : sizeof(double); }  // of K, or of a norm
+  std::size_t entry_bytes() const { return unit != 0 ? sizeof(std::int16_t) : value_bytes(); }
 };
 
-// Rows as the products read them: dense or sparse, in float32 or float64. A Dataset would not do, as it
-// cannot show single rows.
+// Rows as the products read them: dense or sparse, in float32, float64 or integers. A Dataset would not do,
+// as it cannot show single rows.
 struct Packed : Format {
   std::size_t rows = 0;
   std::vector<std::size_t> starts;  // empty if the rows are dense
@@ -43,8 +47,10 @@ struct Packed : Format {
             width,
             is_dense() ? nullptr : starts.data(),
             columns.data(),
-            reinterpret_cast<const T*>(values.data()),
-            reinterpret_cast<const T*>(norms.data())};
+            unit == 0 ? reinterpret_cast<const T*>(values.data()) : nullptr,
+            reinterpret_cast<const T*>(norms.data()),
+            static_cast<T>(unit),
+            unit != 0 ? reinterpret_cast<const std::int16_t*>(values.data()) : nullptr};
   }
 };
 

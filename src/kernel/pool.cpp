@@ -19,11 +19,11 @@ struct PackedRow {
 PackedRow packed_row(const Packed& packed, std::size_t row) {
   const std::size_t first = packed.is_dense() ? row * packed.width : packed.starts[row];
   const std::size_t size = packed.is_dense() ? packed.width : packed.starts[row + 1] - first;
-  const std::size_t bytes = packed.value_bytes();
+  const std::size_t bytes = packed.entry_bytes();
   return {
       packed.is_dense() ? std::span<const std::uint32_t>() : std::span(packed.columns).subspan(first, size),
       std::span(packed.values).subspan(first * bytes, size * bytes),
-      std::span(packed.norms).subspan(row * bytes, bytes)};
+      std::span(packed.norms).subspan(row * packed.value_bytes(), packed.value_bytes())};
 }
 
 template <class T>

@@ -3,6 +3,7 @@
 #include "kernel/simd.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <numbers>
 #include <tuple>
@@ -75,6 +76,67 @@ void dense_dots(const View<T>& x, std::span<const std::uint32_t> targets, const 
   }
 }
 
+// x86 multiplies two pairs of 16-bit integers and adds both products in the time of one multiplication of
+// floats. Highway has that only from 1.0.3 on, and other CPUs gain nothing by it.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+constexpr bool kTakesMultiples = true;
+
+template <class V>
+HWY_INLINE V add_pair_products(V a, V b, V sum) {
+#if HWY_TARGET == HWY_AVX2
+  auto raw = _mm256_add_epi32(sum.raw, _mm256_madd_epi16(a.raw, b.raw));
+#else
+  auto raw = _mm512_add_epi32(sum.raw, _mm512_madd_epi16(a.raw, b.raw));
+#endif
+  asm volatile("" : "+v"(raw));  // or GCC copies every sum in every turn
+  return V{raw};
+}
+
+// As dense_dots(), but exact until the sums become floats. The products need registers too, so blocks are
+// smaller.
+void integer_dots(const View<float>& x, std::span<const std::uint32_t> targets, const Panel<float>& panel,
+                  float* tile) {
+  constexpr std::size_t kBlock = 4;
+  constexpr std::size_t kStrip = 2 * kLanes<float>;
+  static_assert(kTileRows % kBlock == 0);
+  const Tag<float> d;
+  const Tag<std::int32_t> pairs;
+  const std::size_t depth = x.width / 2;
+  for (std::size_t lane = 0; lane < panel.rows.size(); lane += kStrip) {
+    const float* strip = panel.values + lane * depth;
+    for (std::size_t first = 0; first < targets.size(); first += kBlock) {
+      const std::int16_t* rows[kBlock];
+      hn::Vec<Tag<std::int32_t>> left[kBlock], right[kBlock];
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < kBlock; ++i) {
+        rows[i] = x.multiples + targets[std::min(first + i, targets.size() - 1)] * x.width;
+        left[i] = right[i] = hn::Zero(pairs);
+      }
+      for (std::size_t j = 0; j < depth; ++j) {
+        const auto left_pairs = hn::BitCast(pairs, hn::Load(d, strip + j * kStrip));
+        const auto right_pairs = hn::BitCast(pairs, hn::Load(d, strip + j * kStrip + kLanes<float>));
+#pragma GCC unroll 4
+        for (std::size_t i = 0; i < kBlock; ++i) {
+          std::int32_t pair = 0;
+          std::memcpy(&pair, rows[i] + 2 * j, sizeof pair);
+          left[i] = add_pair_products(hn::Set(pairs, pair), left_pairs, left[i]);
+          right[i] = add_pair_products(hn::Set(pairs, pair), right_pairs, right[i]);
+        }
+      }
+      const auto scale = hn::Set(d, x.unit * x.unit);
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < kBlock; ++i) {
+        float* const out = tile + (first + i) * kPanelLanes + lane;
+        hn::Store(scale * hn::ConvertTo(d, left[i]), d, out);
+        hn::Store(scale * hn::ConvertTo(d, right[i]), d, out + kLanes<float>);
+      }
+    }
+  }
+}
+#else
+constexpr bool kTakesMultiples = false;
+#endif
+
 template <class T>
 void sparse_dots(const View<T>& x, std::span<const std::uint32_t> targets, const Panel<T>& panel, T* tile) {
   constexpr std::size_t kVectors = std::min<std::size_t>(8, kPanelLanes / kLanes<T>);
@@ -95,6 +157,16 @@ void sparse_dots(const View<T>& x, std::span<const std::uint32_t> targets, const
         hn::Store(sums[v], d, tile + i * kPanelLanes + lane + v * kLanes<T>);
     }
   }
+}
+
+template <class T>
+void find_dots(const View<T>& x, std::span<const std::uint32_t> targets, const Panel<T>& panel, T* tile) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  if constexpr (std::is_same_v<T, float>) {
+    if (x.unit != 0) return integer_dots(x, targets, panel, tile);
+  }
+#endif
+  (x.starts == nullptr ? dense_dots<T> : sparse_dots<T>)(x, targets, panel, tile);
 }
 
 // exp(x) for x <= 0. It is 0 well before it would be subnormal, which is slow.
@@ -137,7 +209,7 @@ template <class T>
 void fill_tile(const View<T>& x, std::span<const std::uint32_t> targets, const Panel<T>& panel, T* tile) {
   const Function function = x.function;
   if (function.kind == Kind::kPrecomputed) return look_up(x, targets, panel, tile);
-  (x.starts == nullptr ? dense_dots<T> : sparse_dots<T>)(x, targets, panel, tile);
+  find_dots(x, targets, panel, tile);
   if (function.kind == Kind::kLinear) return;
   const Tag<T> d;
   const auto gamma = hn::Set(d, static_cast<T>(function.gamma));
@@ -260,8 +332,8 @@ Choice partner(const StepArrays<T>& arrays, int group, const Choice& up) {
 }
 
 template <class T>
-constexpr Loops<T> kLoops{2 * kLanes<T>,    fill_tile<T>, weigh_tile<T>, add_row<T>,
-                          add_four_rows<T>, update<T>,    partner<T>};
+constexpr Loops<T> kLoops{2 * kLanes<T>, kTakesMultiples,  fill_tile<T>, weigh_tile<T>,
+                          add_row<T>,    add_four_rows<T>, update<T>,    partner<T>};
 constexpr std::tuple kAllLoops{kLoops<float>, kLoops<double>};
 
 }  // namespace lgpu::kernel::HWY_NAMESPACE

@@ -17,8 +17,9 @@ inline constexpr std::size_t kStepUnit = 32;  // StepArrays are padded to a mult
 
 // Up to kPanelLanes rows side by side, so that a vector holds one column of several. Spare lanes are 0.
 //
-// Dense: strips of Loops::strip lanes, each of them column after column. Sparse: kPanelLanes values for each
-// column that a row has, after as many zeros for all other columns.
+// Dense: strips of Loops::strip lanes, each of them column after column. Two columns of multiples take the
+// place of one. Sparse: kPanelLanes values for each column that a row has, after as many zeros for all other
+// columns.
 template <class T>
 struct Panel {
   const View<T>& from;
@@ -32,6 +33,7 @@ struct Panel {
 template <class T>
 struct Loops {
   std::size_t strip;
+  bool takes_multiples;  // see Format::unit
   // tile[i][lane] = K(targets[i], panel.rows[lane]). Spare lanes get finite values, or stay as they are.
   void (*fill_tile)(const View<T>& x, std::span<const std::uint32_t> targets, const Panel<T>& panel, T* tile);
   // sums[i * stride] += tile[i] . weights, over at least `lanes`

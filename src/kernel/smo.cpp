@@ -8,12 +8,11 @@
 
 #include "core/threads.h"
 #include "kernel/slopes.h"
+#include "kernel/working_set.h"
 
 namespace lgpu::kernel {
 namespace {
 
-constexpr std::size_t kLeastWorkingSet = 512;
-constexpr std::size_t kMostWorkingSet = 1024;
 constexpr std::size_t kStepsPerRound = 100'000;  // at most
 constexpr double kGapReduction = 0.2;            // that a round asks of its working set
 constexpr double kMostGapReduction = 1e-4;       // that float32 can give, if the working set is all there is
@@ -125,14 +124,14 @@ class Smo {
     });
   }
 
-  // Its own kernel matrix should cost little beside the update. But the few variables that shrinking leaves
-  // take many rounds, so if values are costly it is cheaper to compute their whole matrix once.
+  // The few variables that shrinking leaves take many rounds, so if values are costly it is cheaper to
+  // compute their whole matrix once.
   std::size_t working_set_size() const {
     constexpr std::size_t kMostWhole = 2048, kLeastCostForWhole = 256;
     if (!shelves_.empty() && !has_gpus_ && all_active_ <= kMostWhole &&
         matrix_.packed().dot_cost >= kLeastCostForWhole)
       return all_active_;
-    return std::clamp(all_active_ / 12, kLeastWorkingSet, kMostWorkingSet);
+    return usual_working_set(all_active_, ranks_.size());
   }
 
   // Keeps the newest free members of the working set, and fills up with the worst violators of each list.
@@ -168,9 +167,8 @@ class Smo {
 
   // This rank's part of the next working set.
   std::vector<Variable> nominate() {
-    constexpr std::size_t kLeastShare = 8;  // half of which leaves a place for each list's extreme
     ++round_;
-    choose_members(std::max(working_set_size() * active_.size() / all_active_, kLeastShare));
+    choose_members(share_of_working_set(working_set_size(), active_.size(), all_active_));
     std::vector<Variable> own(members_.size());
     std::ranges::transform(members_, own.begin(), [&](std::uint32_t i) { return active_[i]; });
     return own;

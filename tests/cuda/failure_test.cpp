@@ -283,6 +283,48 @@ TEST_CASE("failures: the kernel SVM goes on on the CPU when its GPU fails or com
   CHECK_THROWS_WITH(data.train(Device::kGpu), Contains("self-check") && Contains("--device cpu"));
 }
 
+// A matrix that insists on the GPU, and a working set of its first two rows.
+struct KernelOnGpu {
+  static constexpr kernel::Function kFunction{kernel::Kind::kPolynomial, 2, 0.5, 0};
+
+  const KernelCase data{20, 5, 1, 2};
+  Communicator alone;
+  Transcript transcript;
+  kernel::Resources resources{alone, transcript, 1, 0, Device::kGpu, {.memory = 400'000, .library_bytes = 0}};
+  const kernel::Packed packed = kernel::pack(data.rows, kFunction, 1e-3, 1, alone);
+  kernel::Matrix matrix{packed, resources, 0};
+
+  // Returns the alpha of both.
+  double solve(const kernel::Packed& from) {
+    const std::vector<std::uint32_t> rows{0, 1};
+    std::vector<kernel::Variable> pair{{{0, 0}, {1e3, 0}, -1, 0}, {{0, 0}, {0, 1e3}, 1, 1}};
+    const std::size_t steps = matrix.solve({from, rows, pair, {{0, 1}, 1e-3, 1}});
+    CHECK(steps == 1);
+    return pair[0].alpha[0];
+  }
+};
+
+TEST_CASE("failures: a kernel SVM's working set that outgrows the GPU is solved on the host") {
+  const TestDevice device;
+  KernelOnGpu job;
+  const KernelCase more(30'000, 5, 1, 2);  // as if from other ranks. It begins with the same rows
+  const double on_host = job.solve(kernel::pack(more.rows, KernelOnGpu::kFunction, 1e-3, 1, job.alone));
+  const std::size_t launches = simulator::counters().launches;
+  CHECK(job.solve(job.packed) == Approx(on_host).epsilon(1e-5));
+  CHECK(simulator::counters().launches > launches);
+  CHECK(job.transcript.warnings.empty());
+}
+
+TEST_CASE("failures: a kernel SVM's first step on a GPU shows a wrong matrix") {
+  const TestDevice device;
+  KernelOnGpu job;
+  const KernelCase more(30'000, 5, 1, 2);
+  if (GENERATE(false, true))  // a set that the host solves does not count as the first
+    job.solve(kernel::pack(more.rows, KernelOnGpu::kFunction, 1e-3, 1, job.alone));
+  simulator::reset({.wrong_products = true});
+  CHECK_THROWS_WITH(job.solve(job.packed), Contains("disagrees with the CPU on a step"));
+}
+
 TEST_CASE("failures: a factorisation starts again on the CPU when its GPU fails") {
   const TestDevice device;
   FactorCase data{.users = 30, .items = 20};

@@ -8,7 +8,9 @@
 
 #include "device/gpu_module.h"
 #include "kernel/products.h"
+#include "kernel/simd.h"
 #include "kernel/slopes.h"
+#include "kernel/working_set.h"
 #include "kernel_case.h"
 #include "support/catch.h"
 #include "test_device.h"
@@ -70,6 +72,60 @@ TEST_CASE("kernel: products, with and without the cache, are those of a plain lo
   check(many, {}, 0, 3);
 }
 
+// Multiples of 1 / 255, of both signs, with the digits that a file would have.
+KernelCase pixel_case(std::size_t filled, std::size_t spread) {
+  KernelCase data(71, filled, spread, 2);
+  for (double& value : data.values) value = std::round(std::round(value * 2550) / 255 * 1e7) / 1e7;
+  return data;
+}
+
+TEST_CASE("kernel: multiples of one unit are stored as integers, whose products are those of a plain loop") {
+  const TestDevice device(Races::kAll);
+  if (device.missing()) return;
+  // Full rows of an odd width; rows with gaps.
+  const KernelCase data = pixel_case(67, GENERATE(1, 2));
+  const kernel::Function function{GENERATE(kernel::Kind::kRbf, kernel::Kind::kPolynomial), 3, 0.005, -0.25};
+  Communicator alone;
+  const kernel::Packed packed = kernel::pack(data.rows, function, 1e-3, 2, alone);
+  CHECK(packed.unit == Approx(kernel::loops<float>().takes_multiples ? 1.0 / 255 : 0));
+  const auto check = [&](kernel::Products& products) {
+    const std::vector<std::uint32_t> targets = {70, 3, 4, 5, 19, 0, 33}, slots(69, kernel::Sources::kNoSlot);
+    std::vector<std::uint32_t> rows;
+    std::vector<double> weights, sums(targets.size());
+    for (std::uint32_t j = 0; j < slots.size(); ++j) {
+      rows.push_back(j * 5 % 71);
+      weights.push_back(std::sin(j + 1));
+    }
+    products.aim(targets, 0);
+    products.multiply({packed, rows, weights, slots}, sums.data());
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      double sum = 0;
+      for (std::size_t j = 0; j < rows.size(); ++j)
+        sum += weights[j] * kernel_plainly(function, data.rows[targets[i]], data.rows[rows[j]]);
+      CHECK(sums[i] == Approx(sum).epsilon(0).margin(5e-6));
+    }
+  };
+  check(*kernel::make_cpu_products(packed, 1));
+  check(*load_gpu_module().make_kernel_products(packed, {.bytes = 2'000'000}));
+}
+
+TEST_CASE("kernel: one value between the multiples, or too large, keeps all rows as floats") {
+  KernelCase data(300, 64, 1, 2);
+  for (double& value : data.values) value = std::round(value * 50);
+  Communicator alone;
+  const auto unit_with = [&](double value, double rounding = 1e-3) {
+    data.values.back() = value;  // of a row that is not sampled
+    const kernel::Packed packed =
+        kernel::pack(data.rows, {kernel::Kind::kRbf, 3, 1e-9, 0}, rounding, 2, alone);
+    CHECK(packed.single == (rounding > 0));
+    return packed.unit;
+  };
+  CHECK(unit_with(-31'000) == (kernel::loops<float>().takes_multiples ? 1 : 0));
+  CHECK(unit_with(33'000) == 0);
+  CHECK(unit_with(3.001) == 0);
+  CHECK(unit_with(3, 0) == 0);
+}
+
 // How far a working set is from its optimum, by slopes from a plain loop.
 double gap_plainly(const KernelCase& data, const kernel::Function& function, const kernel::Form& form,
                    const std::vector<kernel::Variable>& start, std::vector<kernel::Variable> moved) {
@@ -113,10 +169,20 @@ TEST_CASE("kernel: one block solves a working set, with one launch for all its s
   CHECK(gap_plainly(data, function, form, start, moved) < 0.0101);
 }
 
+TEST_CASE("kernel: ranks with few variables left do not make a working set larger than the largest") {
+  constexpr std::size_t kActive = 1'000'000;
+  const std::size_t ranks = GENERATE(1, 2, 6, 64);
+  const std::size_t size = kernel::usual_working_set(kActive, ranks);
+  const std::size_t total = kernel::share_of_working_set(size, kActive - 20 * (ranks - 1), kActive) +
+                            (ranks - 1) * kernel::share_of_working_set(size, 20, kActive);
+  CHECK(total <= kernel::kMostWorkingSet);
+  CHECK(total > 0.99 * kernel::kMostWorkingSet);
+}
+
 TEST_CASE("kernel: the largest working set fits a block") {
   const TestDevice device(Races::kAll);
   if (device.missing()) return;
-  const KernelCase data(1024, 2, 1, 2);
+  const KernelCase data(kernel::kMostWorkingSet, 2, 1, 2);
   Communicator alone;
   const kernel::Packed packed = kernel::pack(data.rows, {kernel::Kind::kRbf, 3, 2, 0}, 1e-12, 1, alone);
   std::vector<std::uint32_t> rows;

@@ -313,6 +313,29 @@ TEST_CASE("placement: a sparse kernel SVM launches a few kernels a round, and no
   CHECK(simulator::counters().launches < data.rows.size() / 4);
 }
 
+TEST_CASE("placement: a long stream of a kernel SVM's predictions moves to the GPU") {
+  const TestDevice device;
+  const KernelCase data(60, 5, 1, 2);
+  Communicator alone;
+  Transcript transcript;
+  kernel::Resources resources{alone, transcript, 1, 0, Device::kAuto};
+  kernel::Options options;
+  options.function.gamma = 0.5;
+  const kernel::Model model = kernel::train(data.rows, data.labels, options, resources);
+  const auto batch = [&] {
+    return predict(model, data.rows, resources, kernel::Detail::kDecisionValues).details;
+  };
+  const std::vector<double> on_cpu = batch();
+  batch();
+  CHECK(resources.predicted_values == static_cast<double>(2 * data.rows.size() * model.support.size()));
+  resources.predicted_values = 2e9;  // about a second's work
+  batch();
+  CHECK(simulator::counters().calls == 0);
+  resources.predicted_values = 2e11;
+  CHECK_THAT(batch(), Catch::Matchers::Approx(on_cpu).margin(1e-10));
+  CHECK(simulator::counters().launches > 0);
+}
+
 TEST_CASE("placement: a machine's ranks take turns among its GPUs, and share their memory") {
   struct Rank : Communicator {
     explicit Rank(int on_node) {  // of 4 on the first of 2 machines, which get ranks in turn

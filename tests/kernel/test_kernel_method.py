@@ -101,6 +101,13 @@ def test_libsvm_finds_the_same_and_reads_our_models(tmp_path, options, shape, pl
 
 
 @needs_libsvm
+def test_pixels_are_multiplied_as_integers_to_the_same_end(tmp_path):
+    x, y = draw(600, 65)
+    data = write(tmp_path / "data", (x * 60).clip(0, 255).round() / 255, y)
+    check_beside_libsvm(tmp_path, "-c 3 -g 0.3", data, data, ["cpu", 2, "gpu"])
+
+
+@needs_libsvm
 @pytest.mark.parametrize("spacing", [30, 10_000_000])
 def test_large_indices(tmp_path, spacing):
     data = write(tmp_path / "data", *draw(600, 200, 0.05), spacing)

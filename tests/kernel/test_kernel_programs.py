@@ -208,6 +208,18 @@ def test_damaged_models(data, model, old, new, message):
     assert message in run(PREDICT, data, model, "/dev/null", status=1).stderr
 
 
+def test_a_long_model_is_read_in_order_by_all_threads(tmp_path):
+    x, y = draw(900, 100, classes=3)
+    data, model = write(tmp_path / "data", x, y), tmp_path / "model"
+    run(TRAIN, data, model)
+    found = predictions(PREDICT, data, model, "--threads", 3, "--decision-values")
+    assert pytest.approx(Model.read(model, 100).decisions(x), abs=1e-10) == found[:, 1:].T
+    lines = model.read_text().splitlines(keepends=True)
+    assert model.stat().st_size > 3 * 2**18  # Several chunks.
+    model.write_text("".join([*lines[:-2], "1 1 x:\n", lines[-1]]))
+    assert f"line {len(lines) - 1}:" in run(PREDICT, data, model, "/dev/null", status=1).stderr
+
+
 def test_models_that_are_cut_short(data, model):
     text = model.read_text()
     for size in [*range(0, len(text), len(text) // 20), len(text) - 3]:

@@ -109,6 +109,19 @@ def test_public_data(tmp_path, name, options, rows):
     check_type(tmp_path, options, public_rows(name, tmp_path, rows), ["cpu"])
 
 
+@needs_libsvm
+def test_one_class_differs_from_libsvm_only_on_its_boundary(tmp_path):
+    """Unscaled rows are all far apart, so every one is a free support vector."""
+    data = public_rows("breast-cancer", tmp_path)
+    values = []
+    for program in (TRAIN, THEIR_TRAIN):
+        run(program, "-s", 2, "-n", 0.3, data, tmp_path / "model")
+        values.append(predictions(PREDICT, data, tmp_path / "model", "--decision-values")[:, 1])
+    on_boundary = np.all(np.abs(values) < 1e-3, axis=0)
+    assert on_boundary.mean() > 0.9
+    assert np.all(on_boundary | (values[0] * values[1] > 0))
+
+
 @pytest.mark.parametrize("threads", [1, 16])
 def test_regression_meets_the_optimality_conditions(tmp_path, threads):
     """Many threads multiply beside the steps. Large targets must not be lost in float32."""
@@ -277,6 +290,14 @@ def test_damaged_precomputed_kernels(tmp_path):
     assert list(predictions(PREDICT, data, model)) == [1, 2]
     data.write_text("1 0:1 1:1 2:0\n2 0:2 2:1\n")
     assert "data: row 2 lacks" in run(PREDICT, data, model, "/dev/null", status=1).stderr
+
+
+def test_a_damaged_row_is_named_in_its_ranks_file(tmp_path):
+    (tmp_path / "part0").write_text("1 0:1 1:1 2:0 3:0\n")
+    (tmp_path / "part1").write_text("")
+    (tmp_path / "part2").write_text("2 0:2 1:0 2:1 3:0\n2 0:3 3:1\n")
+    ended = run(*on_ranks(3), "-t", 4, tmp_path / "part%r", "/dev/null", status=1)
+    assert "part2: row 2 leaves out" in ended.stderr
 
 
 def test_prediction_streams(tmp_path):
