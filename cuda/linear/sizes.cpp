@@ -56,7 +56,7 @@ class Estimate {
     matrix_bytes_ = bytes_;
     constexpr std::size_t kSmallArrays = 6;
     add(job.width * sizeof(ProblemState), kSmallArrays);
-    add(2 * job.width * sizeof(InnerProducts));
+    add(3 * job.width * sizeof(InnerProducts));
     add(batch_ * real_, 2);  // the diagonals
     grant.resident ? add(Workspace::kVectors * batch_ * real_) : add(batch_ * real_, 2);
     if (grant.resident && job.block != nullptr) {

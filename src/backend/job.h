@@ -65,8 +65,9 @@ struct ProblemState {
     double sMs = 0, sMd = 0, dMd = 0;
     double last_gain = 0;
     double predicted_decrease = 0;
-    double trace = 0;            // of X'DX
-    double product_squares = 0;  // outside Job::block, of X'DX times one of its columns
+    double trace = 0;             // of X'DX
+    double diagonal_squares = 0;  // its diagonal's, in subspace steps
+    double product_squares = 0;   // outside Job::block, of X'DX times one of its columns
     std::int32_t steps = 0;
     std::int32_t hit_boundary = 0;
   } cg;

@@ -28,9 +28,7 @@ class LineReader {
   // That of the last line that next() gave, from 1.
   std::size_t number() const { return number_; }
 
-  // The remaining lines, many at a time. False at the end.
-  bool next_chunk(LineChunk& chunk) { return chunk_.text.empty() ? chunker_.next(chunk) : claim(chunk); }
-  // See LineChunker.
+  // The remaining lines, many at a time: see LineChunker.
   bool claim(LineChunk& chunk) {
     if (chunk_.text.empty()) return chunker_.claim(chunk);
     chunk = std::exchange(chunk_, {});

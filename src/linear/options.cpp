@@ -41,7 +41,9 @@ const char* check_options(const TrainOptions& o) {
   if (const char* refusal = liblinear_refusal(o)) return refusal;
   if (!std::isfinite(o.tolerance)) return "eps is not a finite number";
   const bool may_be_unpenalised = has_probabilities(o.solver) && o.cluster == nullptr;
-  if (std::isnan(o.cost) || (std::isinf(o.cost) && !may_be_unpenalised)) return "C is not a finite number";
+  if (std::isnan(o.cost)) return "C is not a finite number";
+  if (std::isinf(o.cost) && !may_be_unpenalised)
+    return "C is not a finite number, which only logistic regression on one machine allows";
   if (!std::isfinite(o.bias)) return "bias is not a finite number";
   if (is_regression(o.solver) && o.insensitivity < 0) return "p < 0";
   if (is_regression(o.solver) && !std::isfinite(o.insensitivity)) return "p is not a finite number";

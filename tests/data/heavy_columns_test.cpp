@@ -197,6 +197,7 @@ TEST_CASE("warm starts and checkpoints have the weights of the caller's columns"
   TrainOptions options = options_for(Solver::kLogistic);
   options.bias = 1;
   options.regularize_bias = GENERATE(true, false);
+  options.tolerance = 1e-5;  // so that a cold start takes several iterations
   Transcript transcript;
   const TrainedModel plain = train(table, table.labels, options, transcript);
   const Convergence total = summarise(plain.convergence);

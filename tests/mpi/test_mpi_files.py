@@ -137,6 +137,8 @@ def test_a_warning_of_one_rank_reaches_the_user(data, tmp_path):
     [
         ("-s 5 {data} {model}", "needs -s 0, 1, 2, 7, 11 or 12"),
         ("--method sgd {data} {model}", "one of newton, fd-svrg, ring, adadelay"),
+        ("--multilabel {data} {model}", "no multi-label training"),
+        ("-s 0 -c inf {data} {model}", "only logistic regression on one machine"),
         ("--bits 8 {data} {model}", "need --method ring"),
         ("--method ring -s 0 -B 1 -R {data} {model}", "-R needs --method newton"),
         ("--checkpoint {data} {data} {model}", "would overwrite the input file"),

@@ -127,6 +127,21 @@ TEST_CASE("subspace steps report true objectives, and reach the optimum in fewer
   CHECK(passes < plain_passes);
 }
 
+TEST_CASE("a bias beside short rows costs no more passes") {
+  const Solver solver = GENERATE(Solver::kLogistic, Solver::kSquaredHinge);
+  const auto passes_with = [&](double bias) {
+    Table table = make_table({.rows = 6000, .columns = 8000, .per_row = 60, .all_ones = true, .bias = bias});
+    for (std::size_t e = 0; e < table.values.size(); ++e) {
+      if (table.indices[e] < 8000) table.values[e] = 0.2;
+    }
+    TrainOptions options = options_for(solver);
+    options.bias = bias;
+    options.tolerance = 1e-3;
+    return follow_tron(table, options, Batch{}.refinements, make_cpu_workspace).passes;
+  };
+  CHECK(passes_with(3) <= passes_with(-1));
+}
+
 // A line of reference/objectives.tsv.
 struct Reference {
   std::string data, flags;

@@ -1,5 +1,6 @@
 // The parts of the Newton methods' decisions, on scalars.
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <random>
@@ -12,6 +13,7 @@
 #include "solvers/newton/radius.h"
 #include "solvers/newton/rounding.h"
 #include "solvers/newton/smoothing.h"
+#include "solvers/newton/subspace_model.h"
 #include "solvers/newton/trust_region.h"
 #include "solvers/softmax/proof.h"
 #include "support/catch.h"
@@ -47,6 +49,19 @@ TEST_CASE(
     if (norm < 4) inverse_squares += 1 / (norm * norm);
     const double next = 1 / std::pow(fall * norm, 2);
     CHECK(smoothing.share() == Approx(next / (next + inverse_squares)));
+  }
+}
+
+TEST_CASE("a step takes an empty place of the basis, or else the oldest that is not kept for good") {
+  const bool deflated = GENERATE(false, true);
+  constexpr int kEmpty = -1, kForGood = 1000;
+  std::vector<int> filled_at(kBasisSize, kEmpty);
+  for (int step = 0; step < 30; ++step) {
+    if (deflated && step == BasisPlaces::kDeflating) filled_at[BasisPlaces::kDeflating] = kForGood;
+    const BasisPlaces places = deflated ? BasisPlaces::deflated(step) : BasisPlaces::plain(step);
+    REQUIRE(filled_at.begin() + places.newest == std::ranges::min_element(filled_at));
+    filled_at[places.newest] = step == 0 ? kForGood : step;
+    REQUIRE(filled_at.begin() + places.count == std::ranges::find(filled_at, kEmpty));
   }
 }
 

@@ -60,7 +60,6 @@ Options distributed_options(MpiTrainCommand& command, MethodOptions& given) {
 
 void check_method(const MpiTrainCommand& command, const MethodOptions& given) {
   const DistributedMethod method = command.distributed.method;
-  if (command.train.multilabel) throw Error("mpi-train has no multi-label training; use train --multilabel");
   if (given.split && method != kNewton) throw Error("--split needs --method newton");
   if (given.of_stochastic && method == kNewton)
     throw Error("--batch and --step need --method fd-svrg, ring or adadelay");
@@ -83,6 +82,11 @@ MpiTrainCommand parse_mpi_train_command(Words words, int ranks_on_node, const Op
   MpiTrainCommand command;
   MethodOptions given;
   Options options = distributed_options(command, given);
+  const auto refuse = [](Argument&) {
+    throw Error("mpi-train has no multi-label training; use train --multilabel");
+  };
+  options.push_back({"--multilabel", "", "", refuse});
+  options.push_back({"--prune", "threshold", "", refuse});
   options.insert(options.end(), more.begin(), more.end());
   command.train = parse_train_command(words, program, options);
   share_cores(command.train.line, ranks_on_node);

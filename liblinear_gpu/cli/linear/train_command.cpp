@@ -1,5 +1,6 @@
 #include "cli/linear/train_command.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -59,7 +60,7 @@ Options train_options(TrainCommand& command, DependentOptions& given) {
       class_weight_option(options.class_weights),
       {"-W", "file", "multiply C by a weight for each row, read from this file; 0 drops the row",
        store(command.weights_path)},
-      {"-i", "model_file", "start from this model; for -s 0, 2, 5, 6 and 11",
+      {"-i", "model_file", "start from this model; on one machine, only for -s 0, 2, 5, 6 and 11",
        store(command.initial_model_path)},
       folds_option(command.folds),
       {"-C", "",
@@ -129,7 +130,10 @@ TrainCommand parse_train_command(Words words, const ProgramInfo& program, const 
       common.seed("decides the folds, and the order in which coordinate descent works (default 1)"),
       common.report("write the device, iterations, objective, convergence and times as JSON"),
       common.threads("-m, --threads"), common.quiet(), common.zero_based()};
-  const OptionTable table(program, {train_options(command, given), more, general, common.device()});
+  Options own = train_options(command, given);
+  std::erase_if(
+      own, [&](const Option& option) { return std::ranges::count(more, option.names, &Option::names) > 0; });
+  const OptionTable table(program, {own, more, general, common.device()});
   command.line = common.resolve(table.parse(words));
 
   TrainOptions& options = command.options;

@@ -30,7 +30,8 @@ struct TrainCommand {
   std::optional<std::string> model_path;  // none if no model is to be written
 };
 
-// Throws Error or UsageError on one that makes no sense. Another `program` may have `more` options.
+// Throws Error or UsageError on one that makes no sense. Another `program` may have `more` options,
+// which replace those of the same names.
 TrainCommand parse_train_command(Words words, const ProgramInfo& program = kTrainProgram,
                                  const Options& more = {});
 

@@ -178,7 +178,7 @@ class SubspaceMultipliers {
 
   // Goes `length` along the step. With a `centre_width`, the centre moves to what that width implies there.
   void evaluate(double length, double centre_width) {
-    const T* const change = changes(SubspaceModel::newest_at(steps_));
+    const T* const change = changes(BasisPlaces::plain(steps_).newest);
     const double sharpness = 1 / width_;
     const auto [loss, dual_term, overlap, curvature, dual_squares, support] = std::array<double, 6>(
         sweep_rows([&](std::size_t row, const Example& example, double* s, Totals& totals) {
@@ -208,7 +208,7 @@ class SubspaceMultipliers {
     runner_->run(
         {.slots = slots_, .transform = give_duals, .out = gradient(), .accumulation = Pass::kPrecise});
     const Totals squares = sweep(length_, [&](Range own) {
-      const T* const step = direction(SubspaceModel::newest_at(steps_));
+      const T* const step = direction(BasisPlaces::plain(steps_).newest);
       T *const w = weights(), *const g = gradient();
       const auto along = static_cast<T>(length);
       double of_weights = 0, of_sums = 0, of_gradient = 0;
@@ -306,7 +306,8 @@ class SubspaceMultipliers {
   // Leaves the step in the newest place of the basis, and returns how far to go along it.
   double take_step() {
     constexpr double kLeastShare = std::is_same_v<T, float> ? 1e-4 : 1e-10;
-    const std::size_t count = SubspaceModel::count_at(steps_), newest = SubspaceModel::newest_at(steps_);
+    const BasisPlaces places = BasisPlaces::plain(steps_);
+    const std::size_t count = places.count, newest = places.newest;
     renew_scales();
     sweep(job_.data->columns(), [&](Range own) {
       for (std::size_t first = 0; first < length_; first += job_.vector_stride()) {
@@ -329,7 +330,7 @@ class SubspaceMultipliers {
         row_length_, [&](Range own) { return cpu::weighted_products(kernels_, basis, curvatures(), own); });
     if constexpr (RowLoss::kCoupled)
       hessian += sweep(job_.data->rows, [&](Range own) { return measure_coupling(count, own); });
-    const SubspaceModel::Step step = model_.minimise(steps_, by_column, hessian, kLeastShare);
+    const SubspaceModel::Step step = model_.minimise(places, by_column, hessian, kLeastShare);
     sweep(length_,
           [&](Range own) { return cpu::combine(directions, step.coefficients, own, direction(newest)), 0; });
     sweep(row_length_,

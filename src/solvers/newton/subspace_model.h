@@ -8,10 +8,27 @@
 
 namespace lgpu {
 
-// One problem's objective near the accepted point, as a quadratic in the coefficients of a basis. The places
-// of the basis are used in turn: a step puts its new direction in the oldest one, and then the combination
-// that it took. The first step stays for good: it is about the direction of w, along which nearly separable
-// data lets the objective fall for long.
+// The places of the basis are used in turn: a step puts its new direction in the oldest one, and then the
+// combination that it took. The first step stays for good: it is about the direction of w, along which nearly
+// separable data lets the objective fall for long.
+struct BasisPlaces {
+  // A deflated basis also keeps a vector of the caller's for good, in this place and from this step on.
+  static constexpr std::size_t kDeflating = 3;
+
+  std::size_t count;   // that a step has
+  std::size_t newest;  // for its direction
+
+  static BasisPlaces plain(std::size_t step) {
+    return {std::min(step + 1, kBasisSize), step == 0 ? 0 : 1 + (step - 1) % (kBasisSize - 1)};
+  }
+  static BasisPlaces deflated(std::size_t step) {
+    if (step < kDeflating) return plain(step);
+    const std::size_t turn = 1 + (step - 1) % (kBasisSize - 2);
+    return {std::min(step + 2, kBasisSize), turn < kDeflating ? turn : turn + 1};
+  }
+};
+
+// One problem's objective near the accepted point, as a quadratic in the coefficients of a basis.
 class SubspaceModel {
  public:
   struct Step {
@@ -20,20 +37,19 @@ class SubspaceModel {
     double ws = 0, ss = 0;  // as in ProblemState::Line
   };
 
-  // The places that step `number` has, and the one for its direction.
-  static std::size_t count_at(std::size_t number) { return std::min(number + 1, kBasisSize); }
-  static std::size_t newest_at(std::size_t number) {
-    return number == 0 ? 0 : 1 + (number - 1) % (kBasisSize - 1);
+  // Notes the vector that was the newest in this result of measure_directions().
+  void admit(BasisPlaces places, const InnerProducts& by_column) {
+    set_penalty(places.newest, places.count, by_column.of[Directions<double>::kNewest]);
   }
 
   // From what the executor's measure_directions() and measure_basis() have found. The step then counts as the
   // newest direction. One that keeps less than `least_share` of its curvature beside the others is left out.
-  Step minimise(std::size_t number, const InnerProducts& by_column, InnerProducts hessian,
+  Step minimise(BasisPlaces places, const InnerProducts& by_column, InnerProducts hessian,
                 double least_share) {
     using Others = Directions<double>;
-    const std::size_t count = count_at(number), newest = newest_at(number);
-    if (number == 0) penalty_ = {};
-    set_penalty(newest, count, by_column.of[Others::kNewest]);
+    const auto [count, newest] = places;
+    if (count == 1) penalty_ = {};
+    admit(places, by_column);
     hessian += penalty_;
     const Coefficients& slopes = by_column.of[Others::kGradient];
     const Coefficients step = solve(hessian, slopes, count, newest, least_share);

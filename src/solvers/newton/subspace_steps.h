@@ -2,6 +2,7 @@
 
 // The element-wise parts of a subspace step, in the manner of steps.h.
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,8 +25,23 @@ template <class T>
 struct FindTrace : Slot<T> {
   static constexpr Phase kPhase = kStepping;
   using Slot<T>::Slot;
-  LGPU_PORTABLE Sums operator()(std::size_t j) const { return {this->diagonal[j]}; }
-  static LGPU_PORTABLE void finish(ProblemState& state, const Sums& sums) { state.cg.trace = sums.first; }
+  LGPU_PORTABLE Sums operator()(std::size_t j) const {
+    return {this->diagonal[j], times(this->diagonal[j], this->diagonal[j])};
+  }
+  static LGPU_PORTABLE void finish(ProblemState& state, const Sums& sums) {
+    state.cg.trace = sums.first;
+    state.cg.diagonal_squares = sums.second;
+  }
+};
+
+// product = the diagonal, scaled so that its products cannot overflow.
+template <class T>
+struct ScaleDiagonal : Slot<T> {
+  static constexpr Phase kPhase = kSolving;
+  T scale;
+  LGPU_PORTABLE ScaleDiagonal(const ProblemState& state, const Vectors<T>& v, std::size_t slot)
+      : Slot<T>(state, v, slot), scale(static_cast<T>(1 / std::fmax(state.cg.trace, 1.0))) {}
+  LGPU_PORTABLE void operator()(std::size_t j) const { this->product[j] = scale * this->diagonal[j]; }
 };
 
 struct ShortenStep {

@@ -65,9 +65,10 @@ bool TrustRegion::judge_subspace_step(const ProblemState& state) {
   status_.step_length = state.line.length;
   status_.cg_steps = ++approach_.steps;
   note_position(state);
-  approach_.smoothing.note(status_.gradient_norm, status_.gradient_goal);
+  const double goal = std::min(status_.gradient_goal, light_goal());
+  approach_.smoothing.note(status_.gradient_norm, goal);
 
-  const bool arrived = status_.gradient_norm <= 0.95 * status_.gradient_goal ||
+  const bool arrived = status_.gradient_norm <= 0.95 * goal ||
                        (block_ != nullptr && last_decrease_ <= 1e-3 * test_.allowed_gap(status_.objective));
   const bool blurred = last_decrease_ <= 1e-2 * rounding_.roundoff() * status_.objective;
   approach_.ended =

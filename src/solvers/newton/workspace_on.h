@@ -133,18 +133,26 @@ class WorkspaceOn : public Workspace {
   void take_subspace_step(std::size_t number) override {
     constexpr int kRefinements = 8;
     Subspace& space = subspace_.value();
-    const std::size_t width = host_states_.size(), newest = SubspaceModel::newest_at(number);
-    const Directions<T> directions = directions_at(number);
+    const bool deflates =
+        number == BasisPlaces::kDeflating && std::ranges::any_of(host_states_, needs_deflation);
+    space.is_deflated = deflates || (space.is_deflated && number > 0);
+    const BasisPlaces places = space.is_deflated ? BasisPlaces::deflated(number) : BasisPlaces::plain(number);
+    const BasisPlaces deflating{places.count, BasisPlaces::kDeflating};
+    const std::size_t width = host_states_.size(), newest = places.newest;
+    const Directions<T> directions = directions_in(places);
     T* const direction = directions.vectors(directions.places[newest]);
     find_direction(/*first=*/number == 0, direction);
     executor_.project_direction(states_, direction, newest);
+    if (deflates) deflate(deflating, space.products.data() + 2 * width);
     executor_.measure_directions(states_, directions, space.products.data());
     executor_.measure_basis(states_, directions.count, space.products.data() + width);
-    executor_.start_download(space.host_products.data(), space.products.data(), 2 * width);
+    executor_.start_download(space.host_products.data(), space.products.data(), (deflates ? 3 : 2) * width);
     post_states();
     receive();
     for (std::size_t slot = 0; slot < width; ++slot) {
-      if (host_states_[slot].in(kSolving)) start_subspace_line(space, number, slot);
+      if (!host_states_[slot].in(kSolving)) continue;
+      if (deflates) space.models[slot].admit(deflating, space.host_products[2 * width + slot]);
+      start_subspace_line(space, places, slot);
     }
     send();
     executor_.upload(space.steps.data(), space.host_steps.data(), width);
@@ -179,13 +187,14 @@ class WorkspaceOn : public Workspace {
   struct Subspace {
     Subspace(E& executor, std::size_t width)
         : models(width),
-          host_products(2 * width),
+          host_products(3 * width),
           host_steps(width),
-          products(executor.template allocate<InnerProducts>(2 * width)),
+          products(executor.template allocate<InnerProducts>(3 * width)),
           steps(executor.template allocate<Coefficients>(width)) {}
 
+    bool is_deflated = false;
     std::vector<SubspaceModel> models;
-    std::vector<InnerProducts> host_products;  // all problems' by column, and then by row
+    std::vector<InnerProducts> host_products;  // all problems' by column, by row, and from deflate()
     std::vector<Coefficients> host_steps;
     typename E::template Array<InnerProducts> products;
     typename E::template Array<Coefficients> steps;
@@ -242,17 +251,16 @@ class WorkspaceOn : public Workspace {
   }
 
   // The basis borrows the vectors of the trial point and of CG.
-  Directions<T> directions_at(std::size_t number) const {
+  Directions<T> directions_in(BasisPlaces places) const {
     const auto number_of = [&](const T* vectors) {
       return static_cast<std::uint32_t>((vectors - v_.w) / batch_size_);
     };
     const T* const spare[kBasisSize] = {v_.trial_w, v_.trial_g, v_.product, v_.s, v_.r, v_.d};
-    Directions<T> directions{
-        v_.w,
-        batch_size_,
-        static_cast<std::uint32_t>(SubspaceModel::count_at(number)),
-        {},
-        {number_of(spare[SubspaceModel::newest_at(number)]), number_of(v_.w), number_of(v_.g)}};
+    Directions<T> directions{v_.w,
+                             batch_size_,
+                             static_cast<std::uint32_t>(places.count),
+                             {},
+                             {number_of(spare[places.newest]), number_of(v_.w), number_of(v_.g)}};
     for (std::size_t a = 0; a < kBasisSize; ++a)
       directions.places[a] = number_of(spare[a < directions.count ? a : 0]);
     return directions;
@@ -265,15 +273,38 @@ class WorkspaceOn : public Workspace {
     executor_.template update<steps::EnterCg>(states_);
     if (executor_.factors()) return executor_.solve(states_, v_.g, direction);
     if (renewed) fit_diagonal_floor();
-    steps::Vectors<T> into_basis = v_;
-    into_basis.product = direction;
-    executor_.template sweep<steps::PreconditionGradient<T>>(states_, into_basis);
+    sweep_into<steps::PreconditionGradient<T>>(direction);
   }
 
-  void start_subspace_line(Subspace& space, std::size_t number, std::size_t slot) {
+  template <class Step>
+  void sweep_into(T* product) {
+    steps::Vectors<T> into_basis = v_;
+    into_basis.product = product;
+    executor_.template sweep<Step>(states_, into_basis);
+  }
+
+  // A column with a good part of H's trace, such as a bias, gives it an eigenvalue far above the others. Any
+  // error along that swamps the gradient, unless every step may correct it. H's diagonal points about that
+  // way.
+  static bool needs_deflation(const ProblemState& state) {
+    constexpr double kLeastShare = 1.0 / 32;  // below it, the place serves better for one more step
+    const double least = kLeastShare * state.cg.trace;
+    return state.in(kStepping) && state.cg.diagonal_squares > least * least;
+  }
+
+  // This costs a pass, which the quickest problems are spared.
+  void deflate(BasisPlaces places, InnerProducts* products) {
+    const Directions<T> directions = directions_in(places);
+    T* const direction = directions.vectors(directions.places[places.newest]);
+    sweep_into<steps::ScaleDiagonal<T>>(direction);
+    executor_.project_direction(states_, direction, places.newest);
+    executor_.measure_directions(states_, directions, products);
+  }
+
+  void start_subspace_line(Subspace& space, BasisPlaces places, std::size_t slot) {
     constexpr double kLeastShare = std::is_same_v<T, float> ? 1e-4 : 1e-10;
     const SubspaceModel::Step step = space.models[slot].minimise(
-        number, space.host_products[slot], space.host_products[host_states_.size() + slot], kLeastShare);
+        places, space.host_products[slot], space.host_products[host_states_.size() + slot], kLeastShare);
     space.host_steps[slot] = step.coefficients;
     ProblemState& state = host_states_[slot];
     state.phases = 0;
