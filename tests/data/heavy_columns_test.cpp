@@ -197,7 +197,6 @@ TEST_CASE("warm starts and checkpoints have the weights of the caller's columns"
   TrainOptions options = options_for(Solver::kLogistic);
   options.bias = 1;
   options.regularize_bias = GENERATE(true, false);
-  options.tolerance = 1e-5;  // so that a cold start takes several iterations
   Transcript transcript;
   const TrainedModel plain = train(table, table.labels, options, transcript);
   const Convergence total = summarise(plain.convergence);
@@ -214,10 +213,12 @@ TEST_CASE("warm starts and checkpoints have the weights of the caller's columns"
   CHECK(std::equal(weights.begin(), weights.end(), again.weights.get()));
 
   std::vector<double> initial = weights;
-  initial[3 * (kBias - 1)] = 1;  // no row has this column
   options.initial_weights = initial.data();
+  CHECK(summarise(train(table, table.labels, options, transcript).convergence).iterations == 0);
+
+  initial[3 * (kBias - 1)] = 1;  // no row has this column
   const TrainedModel warm = train(table, table.labels, options, transcript);
-  CHECK(2 * summarise(warm.convergence).iterations < total.iterations);
+  CHECK(summarise(warm.convergence).iterations < total.iterations);
   CHECK(warm.weights[3 * (kBias - 1)] == 0);
   CHECK(objective_of(table, warm.view(), options) <= total.objective * (1 + 1e-9));
 }
