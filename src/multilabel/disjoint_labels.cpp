@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 
 #include "core/buffer.h"
@@ -16,6 +17,9 @@
 
 namespace lgpu::multilabel {
 namespace {
+
+// In a group that one thread takes. A pass serves so many as quickly as fewer.
+constexpr std::size_t kGroupLabels = 8;
 
 // Leaves them all 0.
 SparseVector take_nonzeros(std::span<double> weights) {
@@ -176,20 +180,24 @@ std::optional<SideBySide> plan_side_by_side(const DataShape& shape, std::size_t 
   if (shape.threads < kFewestThreads || shape.expected.entries > kMostEntries ||
       suits_gpu(shape, labels, options))
     return std::nullopt;
-  // A solver has about a dozen floats for each label and row or column. All solvers together may take about
-  // as much memory as all labels' weights do before they are pruned.
+  // A solver has about a dozen floats for each label and row or column. All together may take as much memory
+  // as the unpruned weights, within limits. So many threads take fewer labels at a time, which is slower.
   constexpr double kFloats = 12, kFloatsOfWeight = 4, kMostOfSolver = 0x1p24;
-  const double budget =
-      std::max(kFloatsOfWeight * static_cast<double>(labels) * shape.columns, 2 * kMostOfSolver);
+  const double budget = std::clamp(kFloatsOfWeight * static_cast<double>(labels) * shape.columns,
+                                   2 * kMostOfSolver, 8 * kMostOfSolver);
+  struct Choice {
+    std::size_t width;
+    double time;  // of a label
+  };
   std::optional<SideBySide> best;
-  // A pass serves 8 labels as quickly as fewer.
-  for (const std::size_t width : {16, 8}) {
+  double best_gain = std::min(shape.threads, kGainOfSharing);
+  for (const auto [width, time] : {Choice{1, 1.6}, Choice{4, 1.3}, Choice{kGroupLabels, 1}}) {
     const double floats = kFloats * static_cast<double>(width) * (shape.rows + shape.columns);
-    const std::size_t most = std::min(static_cast<std::size_t>(budget / floats), labels / width);
+    const std::size_t most = std::min(static_cast<std::size_t>(budget / floats), labels / kGroupLabels);
     const int threads = threads_for(most, 1, shape.threads);
-    if (floats <= kMostOfSolver && threads >= std::min(shape.threads, kGainOfSharing) &&
-        (!best || threads > best->threads))
-      best = {width, threads};
+    if (floats > kMostOfSolver || threads / time < best_gain) continue;
+    best_gain = threads / time;
+    best = {width, threads};
   }
   return best;
 }
@@ -202,7 +210,7 @@ void solve_side_by_side(RowSource& rows, const LabelProblems& problems, std::spa
   TrainOptions alone = options;
   alone.threads = 1;
   alone.device = Device::kCpu;
-  std::vector<std::vector<std::size_t>> groups = group_disjoint(problems, numbers, rows.rows(), plan.width);
+  std::vector<std::vector<std::size_t>> groups = group_disjoint(problems, numbers, rows.rows(), kGroupLabels);
   std::ranges::stable_sort(groups, std::greater(), &std::vector<std::size_t>::size);
   std::vector<GroupObserver> heard(groups.size());
   std::vector<std::optional<GroupSolver>> solvers(plan.threads);
@@ -210,7 +218,10 @@ void solve_side_by_side(RowSource& rows, const LabelProblems& problems, std::spa
     std::optional<GroupSolver>& own = solvers[worker];
     if (!own) own.emplace(rows, problems, alone, kept, plan.width, 1);
     heard[g].on_progress = &on_progress;
-    own->solve(groups[g], heard[g], deliver);
+    std::vector<SolvedLabel> solved;
+    own->solve(groups[g], heard[g],
+               [&](std::span<SolvedLabel> some) { std::ranges::move(some, std::back_inserter(solved)); });
+    deliver(solved);  // together, as one pass prunes them all
   };
   descent::run_jobs_on_workers(groups.size(), plan.threads, solve,
                                [&](double done) { observer.progress("training", done); });

@@ -34,7 +34,7 @@ void solve_in_groups(RowSource& rows, const LabelProblems& problems, std::span<c
 
 // Small data has too little work in a pass for many threads to share, so they take a group each.
 struct SideBySide {
-  std::size_t width;  // the most labels in a group
+  std::size_t width;  // the labels that a thread solves at a time
   int threads;
 };
 

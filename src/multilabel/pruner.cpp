@@ -40,8 +40,7 @@ double decimal_scale(double threshold) {
 struct Pruner::Attempt {
   SolvedLabel* label;
   double budget;  // for the squares of the dropped weights
-  SparseVector kept = {}, packed = {};
-  double penalty = 0;
+  double threshold = 0, penalty = 0;
 };
 
 void Pruner::prune(std::span<SolvedLabel> labels) const {
@@ -55,20 +54,26 @@ void Pruner::prune(std::span<SolvedLabel> labels) const {
   for (std::size_t i = 0; i < labels.size(); ++i) {
     if (threshold_ || budgets[i] > 0) attempts.push_back({&labels[i], budgets[i]});
   }
+  // Fresh memory would cost more than the pruning, so a few copies serve all labels.
+  constexpr std::size_t kMostCopies = 256;
+  std::vector<SparseVector> packed(std::min({attempts.size(), screen_.width(), kMostCopies}));
   for (int round = 0; round < kMostAttempts && !attempts.empty(); ++round) {
-    parallel_for(threads_, attempts.size(), [&](std::size_t a) { prepare(attempts[a]); });
-    std::vector<descent::Screen::LossQuery> queries;
-    queries.reserve(attempts.size());
-    for (const Attempt& each : attempts)
-      queries.push_back({&each.packed, problems_.sides(each.label->number)});
-    screen_.sum_losses(loss_of(options_.solver), queries);
-    // Judging frees the weights that lose, which takes time.
-    parallel_for(threads_, attempts.size(), [&](std::size_t a) {
-      const bool is_done = judge(attempts[a], queries[a].loss);
-      attempts[a] = {is_done ? nullptr : attempts[a].label, attempts[a].budget};
-    });
+    for (std::size_t first = 0; first < attempts.size(); first += packed.size()) {
+      const std::span some =
+          std::span(attempts).subspan(first, std::min(packed.size(), attempts.size() - first));
+      parallel_for(threads_, some.size(), [&](std::size_t a) { prepare(some[a], packed[a]); });
+      std::vector<descent::Screen::LossQuery> queries;
+      queries.reserve(some.size());
+      for (const Attempt& each : some)
+        queries.push_back({&packed[queries.size()], problems_.sides(each.label->number)});
+      screen_.sum_losses(loss_of(options_.solver), queries);
+      parallel_for(threads_, some.size(), [&](std::size_t a) {
+        if (judge(some[a], queries[a].loss)) some[a].label = nullptr;
+      });
+    }
     std::erase_if(attempts, [](const Attempt& each) { return each.label == nullptr; });
   }
+  parallel_for(threads_, packed.size(), [&](std::size_t a) { packed[a] = {}; });
 }
 
 // The objective hardly feels a change that reorders the labels, least of all with a small cost. Most of the
@@ -91,44 +96,51 @@ double Pruner::slack(const SolvedLabel& label) const {
   return GapTest(duality_gap_goal(options_)).allowed_gap(label.end.objective) - label.end.gap;
 }
 
-void Pruner::prepare(Attempt& attempt) const {
-  const SparseVector& weights = attempt.label->weights;
-  const double threshold = threshold_ ? *threshold_ : threshold_for(weights, attempt.budget);
-  const double scale = decimal_scale(threshold);
-  std::vector<std::uint32_t> picks(weights.size() + 1);
+void Pruner::cut(const SparseVector& from, double threshold, SparseVector& to) const {
+  const std::size_t size = from.size();
+  const bool has_bias = size > 0 && is_bias(from.indices.back());
+  to.indices.resize(size);
+  to.values.resize(size);
   std::size_t count = 0;
-  for (std::uint32_t e = 0; e < weights.size(); ++e) {
-    picks[count] = e;
-    count += std::abs(weights.values[e]) >= (is_bias(weights.indices[e]) ? 0 : threshold);
+  for (std::size_t e = 0; e < size; ++e) {
+    to.indices[count] = from.indices[e];
+    const double value = to.values[count] = from.values[e];
+    count += std::abs(value) >= (has_bias && e + 1 == size ? 0 : threshold);
   }
+  to.indices.resize(count);
+  to.values.resize(count);
+  const double scale = decimal_scale(threshold);
+  for (double& value : std::span(to.values).first(scale > 0 ? count - (has_bias ? 1 : 0) : 0)) {
+    if (std::abs(value) * scale < 0x1p52) value = std::rint(value * scale) / scale;
+  }
+}
+
+void Pruner::prepare(Attempt& attempt, SparseVector& packed) const {
+  const SparseVector& weights = attempt.label->weights;
+  attempt.threshold = threshold_ ? *threshold_ : threshold_for(weights, attempt.budget);
+  cut(weights, attempt.threshold, packed);
   const ColumnMap& map = x_.map;
   const double l1_share = has_l1_penalty(options_.solver) ? options_.l1_ratio : 0;
-  attempt.kept = {std::vector<std::uint32_t>(count), std::vector<double>(count)};
-  attempt.packed = attempt.kept;
   std::size_t placed = 0;
   std::map<std::size_t, double> merged;
   double penalty = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::uint32_t j = weights.indices[picks[i]];
-    double value = weights.values[picks[i]];
-    if (scale > 0 && !is_bias(j) && std::abs(value) * scale < 0x1p52)
-      value = std::rint(value * scale) / scale;
-    attempt.kept.indices[i] = j;
-    attempt.kept.values[i] = value;
+  for (std::size_t e = 0; e < packed.size(); ++e) {
+    const std::uint32_t j = packed.indices[e];
+    const double value = packed.values[e];
     if (options_.regularize_bias || !is_bias(j))
       penalty += l1_share * std::abs(value) + (1 - l1_share) * value * value / 2;
     const std::size_t column = map.packed_column(j);
     if (column == ColumnMap::kUnused) continue;
     if (column < map.first_merged) {
-      attempt.packed.indices[placed] = static_cast<std::uint32_t>(column);
-      attempt.packed.values[placed++] = value;
+      packed.indices[placed] = static_cast<std::uint32_t>(column);
+      packed.values[placed++] = value;
     } else {
       merged[column] += value * map.share[j];
     }
   }
-  attempt.packed.indices.resize(placed);
-  attempt.packed.values.resize(placed);
-  for (const auto& [column, value] : merged) attempt.packed.add(column, value);
+  packed.indices.resize(placed);
+  packed.values.resize(placed);
+  for (const auto& [column, value] : merged) packed.add(column, value);
   attempt.penalty = penalty;
 }
 
@@ -142,7 +154,9 @@ bool Pruner::judge(Attempt& attempt, double loss) const {
     attempt.budget *= kCaution * slack(*attempt.label) / (objective - end.objective);
     return !(attempt.budget > 0);
   }
-  attempt.label->weights = std::move(attempt.kept);
+  SparseVector& weights = attempt.label->weights;
+  cut(weights, attempt.threshold, weights);
+  if (8 * weights.size() < 7 * weights.values.capacity()) weights = SparseVector(weights);
   end.objective = objective;
   end.gap = test.gap(objective);
   return true;

@@ -32,7 +32,10 @@ class Pruner {
 
   double budget_for_ranking(const SparseVector& weights) const;
   double slack(const SolvedLabel& label) const;
-  void prepare(Attempt& attempt) const;
+  // Sets `packed` to what is left of the weights, by packed column.
+  void prepare(Attempt& attempt, SparseVector& packed) const;
+  // `to` may be `from`.
+  void cut(const SparseVector& from, double threshold, SparseVector& to) const;
   // Returns whether the label is done.
   bool judge(Attempt& attempt, double loss) const;
   bool is_bias(std::size_t column) const { return options_.bias >= 0 && column + 1 == x_.map.source_columns; }

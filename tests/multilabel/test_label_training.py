@@ -160,6 +160,11 @@ def test_groups_of_labels_are_solved_side_by_side(tmp_path, solver):
     assert np.array_equal(many.w, again.w) and np.array_equal(three.w, four.w)
 
 
+def test_many_threads_solve_a_group_in_parts_to_save_memory(tmp_path):
+    (data := documents(rows=30000, columns=200, labels=128, words=22)).write(tmp_path / "data")
+    check_labels(data, train(tmp_path, "-s 0 -m 16"), 0, (127,))
+
+
 def test_stopping_short_gives_few_warnings(tmp_path):
     documents().write(tmp_path / "data")
     report = train(tmp_path, "-s 2 -e 1e-8 --max-iter 1").report
