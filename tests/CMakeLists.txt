@@ -33,7 +33,7 @@ function(lgpu_add_tests name)
 endfunction()
 
 # The folders that mirror the layers of src/ share one program, because each program adds to the time of a build.
-lgpu_add_tests(unit_tests LIBRARIES lgpu_data_reader lgpu_linear lgpu_predict SOURCES
+lgpu_add_tests(unit_tests LIBRARIES lgpu_data_reader lgpu_linear lgpu_multilabel lgpu_predict SOURCES
                core/large_arrays_test.cpp
                core/threads_test.cpp
                data/heavy_columns_test.cpp

@@ -99,18 +99,6 @@ Packed pack_for(const TrainOptions& options, const TrainingSet& set, const DataS
   return {nullptr, std::move(x), std::move(block), precision};
 }
 
-// Like descent::run_jobs(), but each job has all threads.
-void run_in_turn(std::size_t count, int threads,
-                 FunctionRef<void(std::size_t, int, const descent::OnProgress&)> solve,
-                 FunctionRef<void(double)> progress) {
-  for (std::size_t job = 0; job < count; ++job) {
-    descent::run_jobs(
-        1, threads,
-        [&](std::size_t, int all, const descent::OnProgress& on_progress) { solve(job, all, on_progress); },
-        [&](double done) { progress((static_cast<double>(job) + done) / static_cast<double>(count)); });
-  }
-}
-
 class DescentMethod final : public Method {
  public:
   DescentMethod(const TrainingSet& set, const TrainOptions& options, const DataShape& shape,
@@ -125,11 +113,13 @@ class DescentMethod final : public Method {
     if (!std::exchange(has_chosen_, true)) choose(subproblems);
     if (by_newton_) return by_newton_->solve(subproblems);
     std::vector<descent::Solution> solutions = descend(subproblems);
-    if (in_passes_) redo_by_descent(subproblems, solutions);
-    if (precision_ == Precision::kSingle && std::any_of(solutions.begin(), solutions.end(), has_failed)) {
+    if (in_passes_ && std::ranges::any_of(solutions, crawls)) {
+      in_passes_ = false;
+      redo(subproblems, solutions, crawls);
+    }
+    if (precision_ == Precision::kSingle && std::ranges::any_of(solutions, has_failed)) {
       precision_ = Precision::kDouble;
-      packed_.reset();
-      solutions = descend(subproblems);
+      redo(subproblems, solutions, has_failed);
     }
     if (std::any_of(solutions.begin(), solutions.end(), has_failed)) throw_overflow();
     // For a primal solver, descent only finds TRON a starting point.
@@ -137,7 +127,7 @@ class DescentMethod final : public Method {
     std::vector<Convergence> results;
     std::vector<std::size_t> unfinished;
     for (const descent::Solution& solution : solutions) {
-      if (preliminary || solution.termination == Termination::kCrawling) {
+      if (preliminary || crawls(solution)) {
         unfinished.push_back(results.size());
       } else {
         report(subproblems[results.size()], solution);
@@ -157,25 +147,36 @@ class DescentMethod final : public Method {
     if (threads_favour_newton(shape_, options_, subproblems.size()) || goes_to_gpu(subproblems.size()))
       by_newton_ = make_newton_method(set_, options_, observer_);
     const std::size_t classes = subproblems.empty() ? 0 : subproblems.front().classes.size();
-    in_passes_ = set_.block == nullptr &&
-                 passes_beat_descent(shape_, options_, subproblems.size(), classes > 2 ? classes : 1);
+    in_passes_ =
+        passes_beat_descent(shape_, options_, subproblems.size(), classes > 2 ? classes : 1, set_.block);
   }
 
-  // Those that whole passes have not finished. Their steps count towards the limit.
-  void redo_by_descent(std::span<const Subproblem> subproblems, std::vector<descent::Solution>& solutions) {
-    const auto crawls = [&](std::size_t job) { return solutions[job].termination == Termination::kCrawling; };
+  // What a problem takes over from its first try.
+  struct Resumption {
+    int iterations = 0;
+    double violation_goal = 0;
+  };
+
+  // Packs the data anew, for the solutions that are `unfinished`. They start afresh, unless they can resume.
+  void redo(std::span<const Subproblem> subproblems, std::vector<descent::Solution>& solutions,
+            bool (*unfinished)(const descent::Solution&)) {
+    std::vector<std::size_t> jobs;
     std::vector<Subproblem> rest;
+    std::vector<Resumption> resumptions;
     for (std::size_t job = 0; job < solutions.size(); ++job) {
-      if (crawls(job)) rest.push_back(subproblems[job]);
+      const descent::Solution& first = solutions[job];
+      if (!unfinished(first)) continue;
+      jobs.push_back(job);
+      rest.push_back(subproblems[job]);
+      if (can_resume(first)) rest.back().initial = rest.back().weights;
+      resumptions.push_back(can_resume(first) ? Resumption{first.iterations, first.violation_goal}
+                                              : Resumption{});
     }
-    if (rest.empty()) return;
-    in_passes_ = false;
     packed_.reset();
-    std::vector<descent::Solution> redone = descend(rest, descent::kMostStepsInPasses);
-    for (std::size_t job = 0, next = 0; job < solutions.size(); ++job) {
-      if (!crawls(job)) continue;
-      redone[next].iterations += solutions[job].iterations;
-      solutions[job] = std::move(redone[next++]);
+    std::vector<descent::Solution> redone = descend(rest, resumptions);
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      redone[i].iterations += resumptions[i].iterations;
+      solutions[jobs[i]] = std::move(redone[i]);
     }
   }
 
@@ -194,8 +195,18 @@ class DescentMethod final : public Method {
     return solution.termination == Termination::kNotFinite || solution.termination == Termination::kTooCoarse;
   }
 
+  static bool crawls(const descent::Solution& solution) {
+    return solution.termination == Termination::kCrawling;
+  }
+
+  // Float32 is often enough to find an L1 penalty's weights, but not to prove them.
+  bool can_resume(const descent::Solution& solution) const {
+    return has_l1_penalty(options_.solver) && solution.termination == Termination::kTooCoarse;
+  }
+
   // Fills the subproblems' weights. The solutions keep none.
-  std::vector<descent::Solution> descend(std::span<const Subproblem> subproblems, int spent_iterations = 0) {
+  std::vector<descent::Solution> descend(std::span<const Subproblem> subproblems,
+                                         std::span<const Resumption> resumptions = {}) {
     observer_.runs_on(describe_cpu());
     Stopwatch stopwatch;
     if (!packed_) {
@@ -216,17 +227,18 @@ class DescentMethod final : public Method {
     std::vector<descent::Solution> solutions(subproblems.size());
     screens_.resize(keeps_screens(subproblems.size()) ? subproblems.size() : 0);
     const bool in_turn = in_passes_ || solves_in_turn(shape_, options_, subproblems.size());
-    (in_turn ? run_in_turn : descent::run_jobs)(
+    descent::run_jobs(
         subproblems.size(), shape_.threads,
         [&](std::size_t job, int threads, const descent::OnProgress& on_progress) {
           descent::ColumnScreen own;
           solutions[job] = solve_one(subproblems[job], screens_.empty() ? own : screens_[job], threads,
-                                     spent_iterations, on_progress);
+                                     resumptions.empty() ? Resumption{} : resumptions[job], on_progress);
           solutions[job].weights = {};
         },
         [&](double done) {
           observer_.progress("training", done_ = is_primal_l2(options_.solver) ? done / 2 : done);
-        });
+        },
+        in_turn);
     observer_.used({.load_seconds = load_seconds, .solve_seconds = stopwatch.lap(), .method = "descent"});
     return solutions;
   }
@@ -271,40 +283,41 @@ class DescentMethod final : public Method {
   }
 
   descent::Solution solve_one(const Subproblem& subproblem, descent::ColumnScreen& screen, int threads,
-                              int spent_iterations, const descent::OnProgress& on_progress) const {
+                              Resumption resumption, const descent::OnProgress& on_progress) const {
     const int own_limit = has_l1_penalty(options_.solver) ? 1000
                           : options_.solver == kOneClass  ? 10'000
                                                           : 100'000;
     const Buffer<descent::Example> examples = examples_of(subproblem, threads);
-    descent::Task task{.loss = loss_of(options_.solver),
-                       .examples = examples,
-                       .outputs = std::max<std::size_t>(subproblem.classes.size(), 1),
-                       .insensitivity = subproblem.insensitivity,
-                       .ridge = (1 - scale_of(options_)) / scale_of(options_),
-                       .precision = packed_->precision,
-                       .block = set_.block != nullptr ? &block_ : nullptr,
-                       .most_iterations = options_.max_iterations > 0
-                                              ? options_.max_iterations - spent_iterations
-                                              : own_limit,
-                       .seed = options_.seed,
-                       .threads = threads,
-                       .on_progress = on_progress};
+    descent::Task task{
+        .loss = loss_of(options_.solver),
+        .examples = examples,
+        .outputs = std::max<std::size_t>(subproblem.classes.size(), 1),
+        .insensitivity = subproblem.insensitivity,
+        .ridge = (1 - scale_of(options_)) / scale_of(options_),
+        .precision = packed_->precision,
+        .block = set_.block != nullptr ? &block_ : nullptr,
+        .most_iterations =
+            (options_.max_iterations > 0 ? options_.max_iterations : own_limit) - resumption.iterations,
+        .seed = options_.seed,
+        .threads = threads,
+        .on_progress = on_progress};
     if (is_hinge_in_disguise(subproblem)) {
       task.loss = LossKind::kHinge;
       task.outputs = 1;
     }
     descent::Solution solution =
-        has_l1_penalty(options_.solver) ? solve_l1(subproblem, task, screen)
-        : in_passes_ ? descent::solve_in_passes(*packed_->shards, task, duality_gap_goal(options_))
+        has_l1_penalty(options_.solver) ? solve_l1(subproblem, task, screen, resumption.violation_goal)
+        : in_passes_ ? descent::solve_in_passes(*packed_->shards, task, duality_gap_goal(options_),
+                                                options_.exact_zeros)
         : options_.solver == kOneClass
             ? descent::solve_one_class(*packed_->rows, task, options_.nu, options_.tolerance)
             : descent::solve_dual(*packed_->rows, task, duality_gap_goal(options_), options_.exact_zeros);
-    if (!has_failed(solution)) deliver(solution, task, subproblem);
+    if (!has_failed(solution) || can_resume(solution)) deliver(solution, task, subproblem);
     return solution;
   }
 
   descent::Solution solve_l1(const Subproblem& subproblem, const descent::Task& task,
-                             descent::ColumnScreen& screen) const {
+                             descent::ColumnScreen& screen, double violation_goal) const {
     Buffer<double> initial(subproblem.initial != nullptr ? packed_->map().packed_columns : 0);
     if (subproblem.initial != nullptr)
       packed_->map().pack_weights(subproblem.initial, subproblem.stride, initial.data());
@@ -312,7 +325,7 @@ class DescentMethod final : public Method {
         descent::solve_l1(*packed_->for_l1, *packed_->block, task,
                           {.subgradient = options_.tolerance * subproblem.smaller_side_share,
                            .gap = duality_gap_goal(options_)},
-                          {initial, screen});
+                          {initial, screen, violation_goal});
     solution.objective *= scale_of(options_);
     solution.lower_bound *= scale_of(options_);
     return solution;
@@ -342,13 +355,15 @@ class DescentMethod final : public Method {
         unpack(solution.weights.data() + output * map.packed_columns, output);
     } else {
       const descent::WeightLayout layout(*packed_->rows, task.outputs);
-      Buffer<double> weights(map.packed_columns);
-      for (std::size_t output = 0; output < task.outputs; ++output) {
-        for (std::size_t j = 0; j < weights.size(); ++j) {
-          weights[j] = solution.weights[layout.place(j, output)];
+      const auto unpack_some = [&](Range outputs) {
+        Buffer<double> weights(map.packed_columns);
+        for (std::size_t output = outputs.first; output < outputs.last; ++output) {
+          for (std::size_t j = 0; j < weights.size(); ++j)
+            weights[j] = solution.weights[layout.place(j, output)];
+          unpack(weights.data(), output);
         }
-        unpack(weights.data(), output);
-      }
+      };
+      parallel_ranges(task.threads, task.outputs, unpack_some, kCacheLine / sizeof(double));
     }
   }
 

@@ -8,7 +8,6 @@
 #include "linear/method.h"
 #include "linear/objectives.h"
 #include "solvers/descent/rounded_kink.h"
-#include "solvers/descent/subspace_multipliers.h"
 
 namespace lgpu {
 namespace {
@@ -41,11 +40,6 @@ double threads_each(const DataShape& shape, std::size_t problems) {
 bool descent_prepares_newton(const DataShape& shape, const TrainOptions& options) {
   return !shape.is_dense() && descent_beats_newton(shape) &&
          stiffness_of(shape, options) >= 40.0 * shape.threads;
-}
-
-// Such a limit means what it does on one thread, where the iterations are those of descent.
-bool counts_iterations(const TrainOptions& options) {
-  return options.max_iterations > 0 && options.max_iterations < 2 * descent::kMostStepsInPasses;
 }
 
 bool has_kink(const TrainOptions& options) {
@@ -100,9 +94,15 @@ bool solves_in_turn(const DataShape& shape, const TrainOptions& options, std::si
   return scales && static_cast<std::size_t>(shape.threads) >= 4 * problems;
 }
 
-bool passes_beat_descent(const DataShape& shape, const TrainOptions& options, std::size_t problems,
-                         std::size_t outputs) {
-  if (!has_kink(options) || options.exact_zeros || counts_iterations(options)) return false;
+bool passes_beat_descent(DataShape shape, const TrainOptions& options, std::size_t problems,
+                         std::size_t outputs, const ColumnBlock* block) {
+  if (!has_kink(options)) return false;
+  if (block != nullptr) {
+    // Each try at the proof takes two passes for each heavy column and each direction among the outputs.
+    constexpr std::size_t kMostAxes = 64;
+    if (block->size() * (outputs - 1) > kMostAxes) return false;
+    shape.expected.sum_of_squares = block->other_squares;  // neither method is slowed by the block's
+  }
   const auto classes = static_cast<double>(outputs);
   // Few weights have a Hessian that can be factored, which does not mind the columns' scales.
   if (shape.columns * classes <= descent::kMostFactored) return false;
@@ -110,12 +110,16 @@ bool passes_beat_descent(const DataShape& shape, const TrainOptions& options, st
   if (10 * classes * (shape.rows + shape.columns) > std::max(8 * shape.expected.entries, 1e8)) return false;
   // Further digits cost descent a few passes, and the multipliers many.
   const double digits = std::max(std::log(duality_gap_goal(options)) / std::log(0.005), 1.0);
-  return threads_each(shape, problems) >
-         std::max(1.5 * lead_of_descent(shape, options), 2.0) * digits * std::sqrt(digits * classes);
+  const double for_block = block != nullptr ? 1.5 : 1;  // which needs float64, and further steps
+  return threads_each(shape, problems) > for_block * std::max(1.5 * lead_of_descent(shape, options), 2.0) *
+                                             digits * std::sqrt(digits * classes);
 }
 
 bool threads_favour_newton(const DataShape& shape, const TrainOptions& options, std::size_t problems) {
-  return is_smooth_dual(options.solver) && !counts_iterations(options) &&
+  // TRON can need several times the iterations of descent, and a limit should not fail for more threads.
+  constexpr int kFewIterations = 200;
+  if (options.max_iterations > 0 && options.max_iterations < kFewIterations) return false;
+  return is_smooth_dual(options.solver) &&
          threads_each(shape, problems) > std::max(lead_of_descent(shape, options), 1.0);
 }
 

@@ -2,6 +2,7 @@
 
 // The policy of which method solves what. choose_method.cpp builds what it says.
 
+#include "backend/column_block.h"
 #include "data/pack.h"
 #include "linear/options.h"
 
@@ -51,8 +52,8 @@ MethodKind choose_method_kind(const DataShape& shape, const TrainOptions& option
 // than one thread beside the others.
 bool solves_in_turn(const DataShape& shape, const TrainOptions& options, std::size_t problems);
 // Whether a loss with a kink should first try descent::solve_in_passes(), on one problem after another.
-bool passes_beat_descent(const DataShape& shape, const TrainOptions& options, std::size_t problems,
-                         std::size_t outputs);
+bool passes_beat_descent(DataShape shape, const TrainOptions& options, std::size_t problems,
+                         std::size_t outputs, const ColumnBlock* block = nullptr);
 // Whether solver 1, 7 or 12 has enough threads for TRON to be the faster after all.
 bool threads_favour_newton(const DataShape& shape, const TrainOptions& options, std::size_t problems);
 

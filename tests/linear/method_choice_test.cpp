@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "multilabel/disjoint_labels.h"
 #include "support/catch.h"
 
 namespace lgpu::test {
@@ -69,16 +70,38 @@ TEST_CASE("threads that descent would leave idle go to a method of whole passes"
   CHECK(!threads_favour_newton(text(2), options, 1));
   CHECK(threads_favour_newton(text(4), options, 1));
   CHECK(!threads_favour_newton(text(16), options, 10));
+  options.max_iterations = 100;
+  CHECK(!threads_favour_newton(text(4), options, 1));
   options.solver = Solver::kHingeDual;
   CHECK(!passes_beat_descent(text(2), options, 1, 1));
   CHECK(passes_beat_descent(text(4), options, 1, 1));
   CHECK(!passes_beat_descent({{5e7, 5e7}, 2e6, 25, 64}, options, 1, 1));  // its Hessian can be factored
+  const ColumnBlock block{.columns = std::vector<ColumnBlock::Column>(20), .other_squares = 1e5};
+  const DataShape with_dates{{1e7, 1e23}, 1e5, 4e5, 64};
+  CHECK(passes_beat_descent(with_dates, options, 1, 1, &block));
+  CHECK(!passes_beat_descent(with_dates, options, 1, 5, &block));  // its proof would take too many passes
   options.tolerance = 1e-5;
   CHECK(!passes_beat_descent(text(8), options, 1, 1));
   options.tolerance = 0.1;
   options.solver = Solver::kCrammerSinger;
   CHECK(passes_beat_descent(clicks(16), options, 1, 5));
   CHECK(!passes_beat_descent(clicks(64), options, 1, 500));  // for lack of memory
+}
+
+TEST_CASE("labels that are solved side by side take no more memory for more threads") {
+  TrainOptions options;
+  options.device = Device::kCpu;
+  const auto plan = [&](int threads, double rows, double columns) {
+    return multilabel::plan_side_by_side({{1e6, rows}, rows, columns, threads}, 10'000, options);
+  };
+  for (const int threads : {3, 16, 32, 64, 1024}) {
+    const auto [width, used] = plan(threads, 2e4, 4.5e4).value();
+    CHECK(used >= std::min(threads, 64));
+    CHECK(width * used <= 172);  // 3 MiB each
+  }
+  CHECK(plan(16, 2e4, 4.5e4).value().width == 8);
+  CHECK(!plan(4, 2e4, 3e5));                     // so few threads share a pass well
+  CHECK(plan(16, 3e4, 200).value().width == 4);  // as in test_label_training.py
 }
 
 TEST_CASE("working sets are for cold starts on the CPU, and rising costs for no penalty") {

@@ -7,6 +7,8 @@
 #include <thread>
 
 #include "linear/train.h"
+#include "solvers/descent/l1.h"
+#include "solvers/descent/l1_screen.h"
 #include "support/catch.h"
 #include "support/objective.h"
 #include "support/reference.h"
@@ -271,6 +273,38 @@ TEST_CASE("descent: w_recalc clears the columns that no support vector has") {
   const std::vector<double> weights = Run(table, options).weights();
   CHECK(weights[0] > 0.5);
   CHECK(std::vector(weights.begin() + 1, weights.begin() + 4) == std::vector<double>(3));
+}
+
+TEST_CASE("descent: an L1 problem that float32 cannot prove goes on from its weights in float64") {
+  Table table = make_table({.rows = 20'000, .columns = 200'000, .per_row = 24, .all_ones = true, .bias = 3});
+  std::vector<descent::Example> examples;
+  for (const double label : table.labels) examples.push_back({label == table.labels[0] ? 1.0 : -1.0, 3});
+  const auto solve = [&](Precision precision, const descent::Solution& from) {
+    descent::ColumnScreen screen;
+    return descent::solve_l1(*descent::pack_columns(table, survey(table), precision, 1), {},
+                             {.loss = LossKind::kLogistic,
+                              .examples = examples,
+                              .precision = precision,
+                              .most_iterations = 1000,
+                              .on_progress = [](double) {}},
+                             {.subgradient = 4e-4, .gap = 1e-3}, {from.weights, screen, from.violation_goal});
+  };
+  const descent::Solution rough = solve(Precision::kSingle, {});
+  REQUIRE(rough.termination == Termination::kTooCoarse);
+  const descent::Solution cold = solve(Precision::kDouble, {}), resumed = solve(Precision::kDouble, rough);
+  CHECK(resumed.termination == Termination::kConverged);
+  CHECK(resumed.violation_goal == Approx(cold.violation_goal).epsilon(1e-5));
+  CHECK(resumed.iterations < cold.iterations / 2);
+
+  TrainOptions options = options_for(kL1Logistic);
+  options.cost = 3;
+  options.tolerance = 1e-3;
+  const Run run(table, options);
+  const Convergence end = run.model.convergence[0];
+  CHECK(run.warnings.empty());
+  CHECK(end.objective == Approx(cold.objective).epsilon(1e-3));
+  CHECK(end.objective - end.gap <= cold.objective);
+  CHECK(std::abs(end.iterations - cold.iterations) <= 3);  // both tries count
 }
 
 TEST_CASE("descent: with nu = 1, every row is a support vector and rho is the highest score") {

@@ -1,6 +1,7 @@
 add_library(lgpu_descent STATIC side_by_side.cpp dense_rows.cpp dual.cpp dual_descent.cpp kink_proof.cpp l1.cpp l1_block.cpp
                                 l1_columns.cpp l1_dense.cpp l1_gram.cpp l1_point.cpp l1_proof.cpp l1_screen.cpp
-                                l1_slopes.cpp l1_step.cpp l1_batches.cpp column_kernels.cpp
+                                l1_slopes.cpp l1_step.cpp l1_face.cpp l1_batches.cpp column_kernels.cpp
+                                dense_step.cpp class_moves.cpp
                                 multipliers.cpp one_class.cpp proximal_block.cpp row_matrix.cpp sparse_rows.cpp
                                 cpu_screen.cpp panel_descent.cpp panel_product.cpp placed_screen.cpp working_set.cpp
                                 working_sets.cpp subspace_multipliers.cpp

@@ -10,7 +10,7 @@
 
 #include "core/buffer.h"
 #include "core/threads.h"
-#include "solvers/descent/l1_loops.h"
+#include "solvers/descent/loops.h"
 #include "solvers/descent/sparse_columns.h"
 
 namespace lgpu::descent {

@@ -114,7 +114,9 @@ std::optional<Termination> DualState::record(double objective_now, double dual_v
   }
   if (objective_now < objective) {
     objective = objective_now;
-    if (iterations > 0) std::copy(weights.begin(), weights.end(), best_weights.begin());  // both begin at 0
+    // Both begin at 0.
+    for_each_index(iterations > 0 ? weights.size() : 0, task.threads,
+                   [&](std::size_t j) { best_weights[j] = weights[j]; });
   }
   done = share_done(1, test.gap(objective) / objective, test.tolerance());
   if (iterations >= task.most_iterations) return Termination::kOutOfIterations;
@@ -138,8 +140,8 @@ void DualState::measure_noise(const Buffer<double>& at) {
   };
   if (block_error > 0) noise += sum_over_slopes([&](std::size_t) { return block_error; });
   if (task.precision == Precision::kDouble) return;
-  double terms =
-      std::sqrt(dot(at, at)) * sum_over_slopes([&](std::size_t row) { return std::sqrt(x.squares(row)); });
+  double terms = std::sqrt(squared_norm(at, task.threads)) *
+                 sum_over_slopes([&](std::size_t row) { return std::sqrt(x.squares(row)); });
   if (16 * 0x1p-24 * terms > test.allowed_gap(test.bound()))
     terms = std::min(terms, bound_terms_by_column(*this, at));
   noise += 0x1p-24 * terms;
@@ -154,7 +156,8 @@ Solution solve_dual(const RowMatrix& x, const Task& task, double gap, bool exact
   solution.objective = state.objective;
   if (!converged) state.measure_noise(state.best_weights);
   solution.lower_bound = state.test.bound() - 2 * state.noise;
-  solution.support = state.duals.size() - std::count(state.duals.begin(), state.duals.end(), 0.0);
+  solution.support = sum_by_index(state.duals.size(), task.threads,
+                                  [&](std::size_t i) -> std::size_t { return state.duals[i] != 0; });
   solution.weights = std::move(converged ? state.weights : state.best_weights);
   return solution;
 }

@@ -10,6 +10,9 @@ namespace lgpu::descent {
 // Output c's weight of column j is element j * step + c * output_step of a solution's weights.
 struct WeightLayout {
   WeightLayout(const RowMatrix& x, std::size_t outputs);
+  // One output after another.
+  WeightLayout(std::size_t stride, std::size_t outputs)
+      : step(1), output_step(stride), size(stride * outputs) {}
 
   std::size_t place(std::size_t column, std::size_t output) const {
     return column * step + output * output_step;

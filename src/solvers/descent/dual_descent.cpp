@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "solvers/descent/class_moves.h"
 #include "solvers/descent/dual_losses.h"
 #include "solvers/descent/dual_state.h"
 #include "solvers/descent/kink_proof.h"
@@ -32,6 +33,7 @@ class Descent {
         scores_(loss_.outputs()),
         next_(loss_.outputs()) {
     if (state.task.block != nullptr) block_.emplace(state);
+    if (ClassMoves::pays(state)) moves_.emplace(state, block_ ? &*block_ : nullptr);
   }
 
   Termination run(double patience) {
@@ -131,48 +133,90 @@ class Descent {
     int moves = 0;
   };
 
-  Visit visit(std::uint32_t row) {
+  // Takes the row's step in its dual variables, and calls move(output, change), which must bring the weights
+  // into line. `scores` and `next` are scratch.
+  template <class Move>
+  Visit step(std::uint32_t row, double* scores, double* next, const Move& move) {
     constexpr double kLeastCurvature = 1e-9;  // times the cost: keeps the steps of empty rows finite
     const Example& example = examples_[row];
-    double* weights = state_.weights.data();
     double* b = duals(row);
     for (std::size_t c = 0; c < loss_.outputs(); ++c) {
-      scores_[c] = RowLoss::kCoupled && asleep(row)[c] ? kAsleep : state_.score(row, weights, c);
+      scores[c] = RowLoss::kCoupled && asleep(row)[c] ? kAsleep : state_.score(row, state_.weights.data(), c);
     }
-    if (!loss_.matters(example, scores_.data(), b, margin_, asleep(row))) return {};
-    Visit found{.matters = true, .gap = loss_.gap(example, scores_.data(), b)};
+    if (!loss_.matters(example, scores, b, margin_, asleep(row))) return {};
+    Visit found{.matters = true, .gap = loss_.gap(example, scores, b)};
     double q = (block_ ? block_->squares(row) : x_.squares(row)) * caution_;
     if (q * example.cost < kLeastCurvature) [[unlikely]]
       q = kLeastCurvature / example.cost;
-    loss_.step(example, scores_.data(), b, q, next_.data());
+    loss_.step(example, scores, b, q, next);
     for (std::size_t c = 0; c < loss_.outputs(); ++c) {
-      const double change = next_[c] - b[c];
+      const double change = next[c] - b[c];
       if (change == 0) continue;
-      block_ ? block_->add_row(row, change, c) : state_.add_row(row, change, weights, c);
-      b[c] = next_[c];
+      move(c, change);
+      b[c] = next[c];
       found.squared_move += change * q * change * q;
       ++found.moves;
     }
     return found;
   }
 
+  // Calls hear(i, the visit to rows[i]), in order.
+  template <class Hear>
+  void visit_all(std::span<const std::uint32_t> rows, const Hear& hear) {
+    constexpr std::size_t kRowsPerReport = 1 << 12;
+    for (std::size_t i = 0; i < rows.size();) {
+      state_.on_progress();
+      if (const std::size_t size = moves_ ? std::min(moves_->next_size(), rows.size() - i) : 0; size > 1) {
+        for (const Visit& found : visit_batch(rows.subspan(i, size))) hear(i++, found);
+        continue;
+      }
+      const std::size_t end = std::min(i + (moves_ ? ClassMoves::kRowsAlone : kRowsPerReport), rows.size());
+      for (; i < end; ++i) {
+        fetch_ahead(rows.subspan(i));
+        hear(i, step(rows[i], scores_.data(), next_.data(), [&](std::size_t c, double change) {
+               block_ ? block_->add_row(rows[i], change, c)
+                      : state_.add_row(rows[i], change, state_.weights.data(), c);
+             }));
+      }
+    }
+  }
+
+  // For Crammer and Singer's loss, whose dual term is linear.
+  std::vector<Visit> visit_batch(std::span<const std::uint32_t> rows) {
+    constexpr std::size_t kLeastRows = 2;
+    std::vector<Visit> found(rows.size());
+    const auto step_some = [&](Range own) {
+      std::vector<double> next(loss_.outputs());
+      double fall = 0;
+      for (std::size_t i = own.first; i < own.last; ++i) {
+        fetch_ahead(rows.subspan(i, own.last - i));
+        double *const scores = moves_->scores(i), *const changes = moves_->changes(i);
+        std::fill_n(changes, loss_.outputs(), 0);
+        found[i] = step(rows[i], scores, next.data(), [&](std::size_t c, double change) {
+          changes[c] = change;
+          fall -= change * scores[c];
+        });
+        fall += loss_.dual_term(examples_[rows[i]], changes);
+      }
+      return fall;
+    };
+    moves_->apply(rows, parallel_sum(state_.task.threads, rows.size(), step_some, kLeastRows));
+    return found;
+  }
+
   // Returns the estimate of the gap.
   double pass() {
-    constexpr std::size_t kRowsPerReport = 1 << 12;
     constexpr double kRestless = 10;  // times the usual squared move
     double gap = 0, squared_moves = 0, moves = 0;
     draw_order();
     work_ += static_cast<double>(order_.size() + 1);
-    for (std::size_t i = 0; i < order_.size(); ++i) {
-      if (i % kRowsPerReport == 0) state_.on_progress();
-      fetch_ahead(std::span(order_).subspan(i));
-      const Visit found = visit(order_[i]);
+    visit_all(order_, [&](std::size_t i, const Visit& found) {
       matters_[order_[i]] = found.matters;
       last_moves_[i] = static_cast<float>(found.squared_move);
       gap += found.gap;
       squared_moves += found.squared_move;
       moves += found.moves;
-    }
+    });
     std::erase_if(active_, [&](std::uint32_t row) { return !matters_[row]; });
     // Other rows shake a row's score by about as much as its own step moves it.
     const double usual = squared_moves / std::max(moves, 1.0);
@@ -194,17 +238,14 @@ class Descent {
       work_ += static_cast<double>(rows.size());
       double squared_moves = 0;
       shuffler_.shuffle(std::span(rows));
-      for (std::size_t i = 0; i < rows.size(); ++i) {
-        fetch_ahead(std::span(rows).subspan(i));
-        squared_moves += visit(rows[i]).squared_move;
-      }
+      visit_all(rows, [&](std::size_t, const Visit& found) { squared_moves += found.squared_move; });
       if (squared_moves <= calm * static_cast<double>(rows.size())) return;
     }
   }
 
   Gap review() {
     const double* weights = state_.weights.data();
-    const RowSums sums = sum_over(x_.rows, state_.task.threads, [&](Range range) {
+    const auto add_up = [&](Range range) {
       state_.on_progress();
       RowSums found;
       std::vector<double> scores(loss_.outputs());
@@ -217,7 +258,9 @@ class Descent {
         matters_[row] = loss_.matters(example, scores.data(), duals(row), margin_, asleep(row));
       }
       return found;
-    });
+    };
+    const RowSums sums =
+        sum_over(x_.rows, state_.task.threads, add_up, divide_up(kSumPiece, loss_.outputs()));
     active_.clear();
     for (std::size_t row = 0; row < x_.rows; ++row) {
       if (matters_[row]) active_.push_back(static_cast<std::uint32_t>(row));
@@ -226,7 +269,8 @@ class Descent {
       Buffer<double> gradient(state_.weights.size());
       return measure_gap(state_, sums, gradient);
     }
-    const double squares = dot(state_.weights, state_.weights), gap = sums.loss - sums.dual_term + squares;
+    const double squares = squared_norm(state_.weights, state_.task.threads),
+                 gap = sums.loss - sums.dual_term + squares;
     return {sums.loss + squares / 2, gap, gap};
   }
 
@@ -245,6 +289,7 @@ class Descent {
   double caution_ = 1;  // the exact step over the one taken
   double margin_ = kInfinity;
   std::optional<ProximalBlock> block_;
+  std::optional<ClassMoves> moves_;
 };
 
 }  // namespace

@@ -25,20 +25,20 @@ class ProximalNewton {
   ProximalNewton(const L1Matrix& x, const L1Block& block, const Task& task, const L1Options& options,
                  const L1Start& start)
       : options_(options),
-        initial_(start.weights),
-        screen_(start.screen),
+        start_(start),
         point_(x, block, task, start.screen),
         proof_(point_, options.gap),
         shuffler_(task.seed) {}
 
   Solution run() {
     Solution solution;
-    solution.termination = solve_in_stages();
+    solution.violation_goal = start();
+    solution.termination = solve_in_stages(solution.violation_goal);
     solution.iterations = iterations_;
     if (solution.termination == Termination::kOutOfIterations ||
         solution.termination == Termination::kStalled)
       proof_.conclude();
-    if (iterations_ > 0) screen_.guess_next();  // as the next problem will probably take a step too
+    if (iterations_ > 0) start_.screen.guess_next();  // as the next problem will probably take a step too
     solution.objective = point_.objective;
     solution.lower_bound = proof_.lower_bound();
     solution.support = point_.sum_over_coordinates(
@@ -49,9 +49,8 @@ class ProximalNewton {
 
  private:
   // See solvers/newton/continuation.h.
-  Termination solve_in_stages() {
+  Termination solve_in_stages(double goal) {
     constexpr int kFirstIterations = 12;
-    const double goal = start();
     const int limit = point_.task.most_iterations;
     const std::vector<double> stages = cost_stages(point_.task.loss == LossKind::kLogistic ? 0 : stiffness());
     if (stages.size() < 2 || limit < 10 * kIterationsBeforeStages) return iterate(goal, limit);
@@ -64,7 +63,7 @@ class ProximalNewton {
     Buffer<Example> cheaper(examples.size());
     point_.task.examples = cheaper;
     for (const double share : stages) {
-      for_each_row(cheaper.size(), point_.task.threads, [&](std::size_t row) {
+      for_each_index(cheaper.size(), point_.task.threads, [&](std::size_t row) {
         cheaper[row] = {examples[row].target, share * examples[row].cost};
       });
       take_up_costs();
@@ -95,9 +94,10 @@ class ProximalNewton {
 
   // Returns the goal for the sum of the violations.
   double start() {
-    const double at_zero = point_.start_at(initial_);
+    const double at_zero = point_.start_at(start_.weights);
     if (point_.block.rotation.last_is_free) proof_.test.allow_for_free_bias(at_zero);
     first_violation_ = point_.violations.all;
+    if (start_.violation_goal > 0) return start_.violation_goal;
     // The violations at w = 0 would cost a pass, which is about all that a point of a path takes.
     if (point_.objective < at_zero) return options_.gap * std::max(point_.penalty_gradient_norm(), 1.0);
     // LIBLINEAR's yardstick for the squared hinge is its first sweep.
@@ -112,7 +112,7 @@ class ProximalNewton {
     double gain = 0;  // of the last step
     for (int idle_steps = 0; idle_steps < kMostIdleSteps; ++iterations_) {
       const auto is_close = [&] { return point_.violations.all <= std::max(goal, proof_.noise_floor()); };
-      if (screen_.has_guessed() && is_close()) point_.linearise();
+      if (start_.screen.has_guessed() && is_close()) point_.linearise();
       if (!std::isfinite(point_.violations.all + point_.objective)) return Termination::kNotFinite;
       if (is_close() && gain <= L1Point::kLargeGain * point_.objective) {
         if (proof_.is_proven(on_progress_)) return Termination::kConverged;
@@ -183,8 +183,7 @@ class ProximalNewton {
   }
 
   const L1Options& options_;
-  std::span<const double> initial_;
-  ColumnScreen& screen_;
+  L1Start start_;
   L1Point point_;
   L1Proof proof_;
   Shuffler shuffler_;

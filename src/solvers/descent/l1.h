@@ -16,6 +16,7 @@ struct L1Options {
 struct L1Start {
   std::span<const double> weights;  // by packed column; empty for w = 0
   ColumnScreen& screen;
+  double violation_goal = 0;  // for that 1-norm, if these weights are of an earlier try at this problem
 };
 
 // Minimises |w|_1 + ridge |w|^2 / 2 + sum of cost * loss, for the logistic or the squared hinge loss.

@@ -4,7 +4,7 @@
 
 #include "core/random.h"
 #include "core/threads.h"
-#include "solvers/descent/l1_loops.h"
+#include "solvers/descent/loops.h"
 
 namespace lgpu::descent {
 namespace {
@@ -43,12 +43,6 @@ Batches::Batches(SharedProducts& model, std::size_t rows, std::uint64_t seed)
       hands_(model.parts()),
       salt_(mix_bits(seed)),
       least_batches_(kLeastBatches) {}
-
-// The penalty is convex, so the share a gains at least a * fall - a^2 * curvature / 2.
-double Batches::share_to_keep(double fall, double curvature) {
-  constexpr double kBoldest = 1.9, kBold = 1.3;  // times the best share; 2 gains nothing
-  return curvature > kBoldest * fall && fall > 0 ? kBold * fall / curvature : 1;
-}
 
 template <class Task>
 void Batches::on_each_hand(const Task& task) {

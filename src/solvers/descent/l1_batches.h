@@ -37,9 +37,6 @@ class Batches {
 
   Batches(SharedProducts& model, std::size_t rows, std::uint64_t seed);
 
-  // That share, for a move with this fall and curvature.
-  static double share_to_keep(double fall, double curvature);
-
   // Chooses the coordinates to sweep. Returns false if one thread would be quicker.
   bool deal(std::span<Coordinate> coordinates, const Coordinate* left_out);
   VisitSums sweep(Visit visit, Judge judge) { return sweep(false, visit, judge); }

@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "solvers/descent/l1_loops.h"
 #include "solvers/descent/loops.h"
 #include "solvers/descent/row_matrix.h"
 

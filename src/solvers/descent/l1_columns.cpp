@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "solvers/descent/column_scatter.h"
-#include "solvers/descent/l1_loops.h"
 #include "solvers/descent/l1_model.h"
 #include "solvers/descent/l1_screen.h"
 #include "solvers/descent/loops.h"
@@ -68,7 +67,7 @@ class ColumnModel final : public StepModel, public SharedProducts {
 
   Coordinates list(std::span<const double> slopes, std::span<const double> curvatures,
                    std::span<const double> weights, std::span<const std::uint32_t> wanted) override {
-    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) {
+    for_each_index(rows_.size(), task_.threads, [&](std::size_t i) {
       rows_[i] = {static_cast<T>(slopes[i]), static_cast<T>(curvatures[i])};
     });
     return screen_.list(x_, slopes, weights, wanted, task_.threads,
@@ -118,15 +117,16 @@ class ColumnModel final : public StepModel, public SharedProducts {
                 std::span<double> out) override {
     if (scratch_.size() == 0) scratch_ = Buffer<T>(rows_.size());
     T* by_row = scratch_.data();
-    for_each_row(rows_.size(), task_.threads, [=](std::size_t row) { by_row[row] = 0; });
+    for_each_index(rows_.size(), task_.threads, [=](std::size_t row) { by_row[row] = 0; });
     combine(columns, in, scatter_, [=](std::uint32_t row, T amount) { by_row[row] += amount; });
-    for_each_row(rows_.size(), task_.threads, [&](std::size_t row) { by_row[row] *= rows_[row].curvature; });
+    for_each_index(rows_.size(), task_.threads,
+                   [&](std::size_t row) { by_row[row] *= rows_[row].curvature; });
     gather_all(
         columns, [=](std::size_t row) { return by_row[row]; }, out);
   }
 
   void score(std::span<const double> weights, std::span<double> scores) const override {
-    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) { scores[i] = 0; });
+    for_each_index(rows_.size(), task_.threads, [&](std::size_t i) { scores[i] = 0; });
     Buffer<std::uint32_t> columns;
     Buffer<double> scales;
     select_indices(
@@ -144,7 +144,7 @@ class ColumnModel final : public StepModel, public SharedProducts {
   }
 
   void forget_step() override {
-    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) { rows_[i].change = 0; });
+    for_each_index(rows_.size(), task_.threads, [&](std::size_t i) { rows_[i].change = 0; });
   }
 
   // Each stage reads what the one before it fetched. It matters for short columns only.
@@ -162,12 +162,12 @@ class ColumnModel final : public StepModel, public SharedProducts {
   }
 
   void finish(std::span<double> score_changes) override {
-    for_each_row(rows_.size(), task_.threads, [&](std::size_t i) { score_changes[i] = rows_[i].change; });
+    for_each_index(rows_.size(), task_.threads, [&](std::size_t i) { score_changes[i] = rows_[i].change; });
   }
 
   void follow(std::span<double> slopes) override {
-    for_each_row(rows_.size(), task_.threads,
-                 [&](std::size_t i) { slopes[i] += double{rows_[i].curvature} * rows_[i].change; });
+    for_each_index(rows_.size(), task_.threads,
+                   [&](std::size_t i) { slopes[i] += double{rows_[i].curvature} * rows_[i].change; });
   }
 
   std::size_t free_sweeps(std::span<const Coordinate> coordinates) const override {

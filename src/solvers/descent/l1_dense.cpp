@@ -9,8 +9,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "math/kernels.h"
 #include "solvers/descent/column_kernels.h"
+#include "solvers/descent/dense_step.h"
 #include "solvers/descent/l1_model.h"
 #include "solvers/descent/l1_screen.h"
 #include "solvers/descent/loops.h"
@@ -125,7 +125,7 @@ class DenseModel final : public StepModel {
         slopes_(x.length),
         short_slopes_(x.length),
         curvatures_(x.length),
-        pulls_(x.length),
+        by_rows_(x.column(0), curvatures_, task.threads),
         step_(x.norms.size()),
         places_(x.norms.size()) {}
 
@@ -177,33 +177,41 @@ class DenseModel final : public StepModel {
   }
 
   double product(std::size_t column) const override {
-    return has_gram() ? products_[places_[column]]
-                      : x_.kernels.quick_dot(x_.column(column), pulls_.data(), x_.length);
+    return has_gram() ? products_[places_[column]] : by_rows_.product(column);
   }
 
   void move(std::size_t column, double change) override {
     step_[column] += change;
-    add_column(column, change, products_, pulls_);
+    has_gram() ? add_gram_row(column, change, products_) : by_rows_.move(column, change);
+  }
+
+  void products(std::span<const std::uint32_t> columns, std::span<double> out) override {
+    has_gram() ? StepModel::products(columns, out) : by_rows_.products(columns, out);
+  }
+
+  void move_all(std::span<const std::uint32_t> columns, std::span<const double> changes) override {
+    if (has_gram()) return StepModel::move_all(columns, changes);
+    for (std::size_t i = 0; i < columns.size(); ++i) step_[columns[i]] += changes[i];
+    by_rows_.move_all(columns, changes);
   }
 
   void forget_step() override {
     std::ranges::fill(step_, 0.0);
-    std::ranges::fill(pulls_, T{0});
     std::ranges::fill(products_, 0.0);
+    by_rows_.forget();
   }
 
   void multiply(std::span<const std::uint32_t> columns, std::span<const double> in,
                 std::span<double> out) override {
+    if (!has_gram()) return by_rows_.multiply(columns, in, out);
     Buffer<double> products(working_set_.size());
-    Buffer<T> pulls(has_gram() ? 0 : x_.length);
-    for (std::size_t i = 0; i < columns.size(); ++i) add_column(columns[i], in[i], products, pulls);
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      out[i] = has_gram() ? products[places_[columns[i]]]
-                          : x_.kernels.quick_dot(x_.column(columns[i]), pulls.data(), x_.length);
-    }
+    for (std::size_t i = 0; i < columns.size(); ++i) add_gram_row(columns[i], in[i], products);
+    for (std::size_t i = 0; i < columns.size(); ++i) out[i] = products[places_[columns[i]]];
   }
 
-  void expect(std::span<Coordinate* const> /*next*/) const override {}
+  void expect(std::span<Coordinate* const> next) const override {
+    if (!has_gram()) by_rows_.expect(next);
+  }
 
   void finish(std::span<double> score_changes) override { score(step_, score_changes); }
 
@@ -218,30 +226,27 @@ class DenseModel final : public StepModel {
   }
 
   void score(std::span<const double> weights, std::span<double> scores) const override {
-    constexpr std::size_t kPiece = 2048;  // rows, whose sums stay in the cache
+    constexpr std::size_t kLeastRows = 256, kMostRows = 2048;  // whose sums stay in the cache
+    const std::size_t share = round_up(divide_up(x_.length, task_.threads), x_.kUnit);
+    const std::size_t rows = std::clamp(share, kLeastRows, kMostRows);
     std::vector<std::size_t> used;
     for (std::size_t j = 0; j < weights.size(); ++j) {
       if (weights[j] != 0) used.push_back(j);
     }
-    parallel_for(task_.threads, divide_up(scores.size(), kPiece), [&](std::size_t piece) {
-      const std::size_t first = piece * kPiece;
-      Buffer<double> sums(std::min(kPiece, x_.length - first));
+    parallel_for(task_.threads, divide_up(scores.size(), rows), [&](std::size_t piece) {
+      const std::size_t first = piece * rows;
+      Buffer<double> sums(std::min(rows, x_.length - first));
       for (const std::size_t j : used)
         x_.kernels.add(x_.column(j) + first, weights[j], sums.data(), sums.size());
-      std::copy_n(sums.data(), std::min(kPiece, scores.size() - first), &scores[first]);
+      std::copy_n(sums.data(), std::min(rows, scores.size() - first), &scores[first]);
     });
   }
 
  private:
   bool has_gram() const { return !working_set_.empty(); }
 
-  // Adds a multiple of the column's X'Dx to `products`, or without that matrix, of its Dx to `pulls`.
-  void add_column(std::size_t column, double scale, std::span<double> products, std::span<T> pulls) const {
+  void add_gram_row(std::size_t column, double scale, std::span<double> products) const {
     if (scale == 0) return;
-    if (!has_gram()) {
-      return x_.kernels.add_weighted(x_.column(column), curvatures_.data(), static_cast<T>(scale),
-                                     pulls.data(), x_.length);
-    }
     const double* row = &gram_[places_[column] * products.size()];
     for (std::size_t k = 0; k < products.size(); ++k) products[k] += scale * row[k];
   }
@@ -254,33 +259,11 @@ class DenseModel final : public StepModel {
     products_ = Buffer<double>(size);
     add_in_parts(x_.length / x_.kUnit, x_.length * size * size / 32, task_.threads, gram_,
                  [&](Range units, double* sums) {
-                   add_lower_triangle({units.first * x_.kUnit, units.last * x_.kUnit}, sums);
+                   by_rows_.add_gram(working_set_, {units.first * x_.kUnit, units.last * x_.kUnit}, sums);
                  });
     for (std::size_t i = 0; i < size; ++i) {
       gram_[i * size + i] *= kDiagonal;
       for (std::size_t j = 0; j < i; ++j) gram_[j * size + i] = gram_[i * size + j];
-    }
-  }
-
-  // For a piece of the rows at a time: a band of weighted columns, times all that come before its end.
-  void add_lower_triangle(Range rows, double* sums) const {
-    constexpr std::size_t kPiece = 4096 / sizeof(T), kBand = 4;
-    const std::size_t size = working_set_.size();
-    Buffer<T> band(kBand * kPiece), products(kBand * size);
-    for (std::size_t first = rows.first; first < rows.last; first += kPiece) {
-      const std::size_t length = std::min(kPiece, rows.last - first);
-      for (std::size_t top = 0; top < size; top += kBand) {
-        const std::size_t count = std::min(kBand, size - top);
-        for (std::size_t c = 0; c < count; ++c)
-          x_.kernels.weigh(x_.column(working_set_[top + c]) + first, &curvatures_[first], &band[c * kPiece],
-                           length);
-        cpu::kernels<T>().multiply(
-            {x_.column(0) + first, top + count, length, x_.length, working_set_.data()},
-            {band.data(), count, length, kPiece}, products.data(), size);
-        for (std::size_t c = 0; c < count; ++c) {
-          for (std::size_t j = 0; j <= top + c; ++j) sums[(top + c) * size + j] += products[c * size + j];
-        }
-      }
     }
   }
 
@@ -289,7 +272,8 @@ class DenseModel final : public StepModel {
   ColumnScreen& screen_;
   Buffer<double> slopes_;
   Buffer<std::int16_t> short_slopes_;
-  Buffer<T> curvatures_, pulls_;            // D, and D X s
+  Buffer<T> curvatures_;
+  mutable DenseStep<T> by_rows_;            // without `gram_`; reading a product may move its window
   Buffer<double> step_;                     // by column
   std::vector<std::uint32_t> working_set_;  // the columns of `gram_`, if there is one
   Buffer<std::uint32_t> places_;            // in that, by column

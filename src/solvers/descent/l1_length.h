@@ -8,8 +8,8 @@
 #include <span>
 
 #include "core/function_ref.h"
-#include "solvers/descent/l1_loops.h"
 #include "solvers/descent/l1_step.h"
+#include "solvers/descent/loops.h"
 
 namespace lgpu::descent {
 

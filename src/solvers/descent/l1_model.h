@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "core/large_vector.h"
 #include "data/pack.h"
 #include "solvers/descent/row_matrix.h"
 #include "solvers/descent/task.h"
@@ -32,26 +33,10 @@ struct Coordinate {
   double overlap = 0;  // (X'DX) with the pivot of l1_step.cpp
 
   double penalty() const { return is_free ? 0 : 1; }
+  double damped_curvature() const { return std::max(curvature + damping, 1e-100); }
 };
 
-// Leaves a vector's new elements as allocate_zeroed() gave them, so that threads can be the first to touch
-// them.
-template <class T>
-struct UntouchedAllocator {
-  using value_type = T;
-  static constexpr std::size_t kSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
-
-  UntouchedAllocator() = default;
-  template <class U>
-  explicit UntouchedAllocator(const UntouchedAllocator<U>& /*other*/) {}
-
-  T* allocate(std::size_t count) { return static_cast<T*>(allocate_zeroed(count * kSize)); }
-  void deallocate(T* block, std::size_t count) { lgpu::deallocate(block, count * kSize); }
-  void construct(T* /*element*/) {}
-  bool operator==(const UntouchedAllocator&) const = default;
-};
-
-using Coordinates = std::vector<Coordinate, UntouchedAllocator<Coordinate>>;
+using Coordinates = LargeVector<Coordinate>;
 
 // What the search for a step needs. D holds about the rows' curvatures, and s is the step, which starts at 0.
 class StepProducts {

@@ -44,14 +44,14 @@ L1Point::L1Point(const L1Matrix& matrix, const L1Block& its_block, const Task& i
 }
 
 void L1Point::read_examples() {
-  for_each_row(costs_.size(), task.threads, [&](std::size_t row) {
+  for_each_index(costs_.size(), task.threads, [&](std::size_t row) {
     targets_[row] = task.examples[row].target;
     costs_[row] = task.examples[row].cost;
   });
 }
 
 void L1Point::clear(std::span<double> vector) const {
-  for_each_row(vector.size(), task.threads, [&](std::size_t i) { vector[i] = 0; });
+  for_each_index(vector.size(), task.threads, [&](std::size_t i) { vector[i] = 0; });
 }
 
 double L1Point::start_at(std::span<const double> initial) {
@@ -60,7 +60,7 @@ double L1Point::start_at(std::span<const double> initial) {
     const double at_zero =
         sum_by_index(costs_.size(), task.threads, [&](std::size_t row) { return costs_[row]; }) *
         (task.loss == LossKind::kLogistic ? std::numbers::ln2 : 1);
-    for_each_row(initial.size(), task.threads, [&](std::size_t j) { weights[j] = initial[j]; });
+    for_each_index(initial.size(), task.threads, [&](std::size_t j) { weights[j] = initial[j]; });
     model->score(weights, scores);
     objective = evaluate(0);
     linearise();
@@ -135,7 +135,7 @@ bool L1Point::is_light(std::size_t column) const {
 
 void L1Point::linearise() {
   constexpr double kLeastKept = 1e-4;  // of the cost
-  for_each_row(curvatures.size(), task.threads, [&](std::size_t row) {
+  for_each_index(curvatures.size(), task.threads, [&](std::size_t row) {
     const double kept = kept_curvature_ * curvatures[row];
     curvatures[row] = std::max(true_curvatures_[row], kept > kLeastKept * costs_[row] ? kept : 0);
   });
@@ -194,8 +194,8 @@ double L1Point::take_step() {
     if (length == 1 && task.loss == LossKind::kLogistic && reached < (1 - kLargeGain) * objective)
       length = lengthen(reached);
     for_each_coordinate([&, taken = length](const Coordinate& at) { weights[at.column] += taken * at.step; });
-    for_each_row(scores.size(), task.threads,
-                 [&, taken = length](std::size_t row) { scores[row] += taken * changes[row]; });
+    for_each_index(scores.size(), task.threads,
+                   [&, taken = length](std::size_t row) { scores[row] += taken * changes[row]; });
     objective = reached;
   }
   adapt_kept_curvature(length);

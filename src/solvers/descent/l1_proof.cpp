@@ -70,8 +70,8 @@ Buffer<GradientBound> L1Proof::bound_gradients(std::span<const Coordinate> liste
 
 Buffer<double> L1Proof::copy_slopes() const {
   Buffer<double> slopes(point_.slopes.size());
-  for_each_row(slopes.size(), point_.task.threads,
-               [&](std::size_t row) { slopes[row] = point_.slopes[row]; });
+  for_each_index(slopes.size(), point_.task.threads,
+                 [&](std::size_t row) { slopes[row] = point_.slopes[row]; });
   return slopes;
 }
 

@@ -11,8 +11,8 @@
 
 #include "core/buffer.h"
 #include "core/threads.h"
-#include "solvers/descent/l1_loops.h"
 #include "solvers/descent/l1_model.h"
+#include "solvers/descent/loops.h"
 
 namespace lgpu::descent {
 

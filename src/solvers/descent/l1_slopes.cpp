@@ -8,7 +8,6 @@
 #include "math/losses/series.h"
 #include "solvers/block_proof.h"
 #include "solvers/descent/dual_losses.h"
-#include "solvers/descent/l1_loops.h"
 #include "solvers/descent/l1_step.h"
 #include "solvers/descent/loops.h"
 #include "solvers/descent/row_matrix.h"
@@ -76,7 +75,7 @@ class Corrector {
   bool is_exact() const { return size_ == 1 && std::abs(correction_[0]) * block_.largest[0] < 0.9; }
 
   void apply() {
-    for_each_row(room_.size(), task_.threads, [&](std::size_t i) {
+    for_each_index(room_.size(), task_.threads, [&](std::size_t i) {
       const double move = std::inner_product(correction_.begin(), correction_.end(), block_.row(i), 0.0);
       slopes_[i] -= room_[i] * std::clamp(move, -0.9, 0.9);
     });
@@ -157,7 +156,7 @@ struct ExcessSums {
 }  // namespace
 
 void find_room(const Task& task, std::span<const double> slopes, std::span<double> room) {
-  for_each_row(room.size(), task.threads, [&](std::size_t i) {
+  for_each_index(room.size(), task.threads, [&](std::size_t i) {
     const double size = std::abs(slopes[i]);
     room[i] = task.loss == LossKind::kLogistic && size > 0 ? size * (1 - size / task.examples[i].cost) : size;
   });
@@ -189,23 +188,27 @@ bool relax_slopes(StepModel& model, Batches* batches, std::span<Coordinate> list
     return move;
   };
   const bool in_batches = batches != nullptr && batches->deal(listed, nullptr);
+  std::vector<Coordinate*> in_turn(in_batches ? 0 : listed.size());
+  std::iota(in_turn.begin(), in_turn.end(), listed.data());
   VisitSums sums{.worst = kInfinity};
   for (std::size_t sweep = 0; sweep < most_sweeps && sums.worst > slack; ++sweep) {
     on_progress();
     if (in_batches) {
       sums = batches->sweep(
           [&](Coordinate& at, double product, VisitSums& own) { return relax(at, product, own), true; },
-          [](const VisitSums& batch) { return Batches::share_to_keep(batch.fall, batch.curvature); });
+          [](const VisitSums& batch) { return share_to_keep(batch.fall, batch.curvature); });
       continue;
     }
     sums = {};
-    for (Coordinate& at : listed) {
+    for (std::size_t i = 0; i < in_turn.size(); ++i) {
+      model.expect(std::span(in_turn).subspan(i));
+      Coordinate& at = *in_turn[i];
       if (const double move = relax(at, model.product(at.column), sums); move != 0)
         model.move(at.column, move);
     }
   }
   model.follow(slopes);
-  for_each_row(slopes.size(), task.threads, [&](std::size_t i) {
+  for_each_index(slopes.size(), task.threads, [&](std::size_t i) {
     const Example& row = task.examples[i];
     const double most = task.loss == LossKind::kLogistic || row.cost == 0 ? row.cost : kInfinity;
     slopes[i] = -row.target * std::clamp(-row.target * slopes[i], 0.0, most);

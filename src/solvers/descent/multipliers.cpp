@@ -179,25 +179,21 @@ class Multipliers {
   // A row that has left the rounded part keeps some curvature, or the next step would drive it straight back.
   void find_curvatures() {
     constexpr float kNegligible = 0.02F;
-    std::vector<std::vector<std::uint32_t>> found(threads_for(x_.rows, kLoopGrain, threads_));
-    parallel_for(threads_, found.size(), [&](std::size_t part) {
-      const Range rows = even_part(x_.rows, found.size(), part);
-      std::vector<std::uint32_t> curved;
-      for (std::size_t row = rows.first; row < rows.last; ++row) {
-        std::size_t curved_outputs = 0;
-        for (std::size_t c = 0, at = row * outputs(); c < outputs() && examples_[row].cost != 0; ++c) {
-          const float kept = kept_curvature_ * curvatures_[at + c];
-          const bool free = loss_.is_free(examples_[row], &state_.duals[at], c);
-          curvatures_[at + c] = free ? 1 : kept > kNegligible ? kept : 0;
-          curved_outputs += curvatures_[at + c] > 0 ? 1 : 0;
-        }
-        if (curved_outputs > (RowLoss::kCoupled ? 1 : 0)) curved.push_back(static_cast<std::uint32_t>(row));
+    for_each_index(x_.rows, threads_, [&](std::size_t row) {
+      for (std::size_t c = 0, at = row * outputs(); c < outputs() && examples_[row].cost != 0; ++c) {
+        const float kept = kept_curvature_ * curvatures_[at + c];
+        const bool free = loss_.is_free(examples_[row], &state_.duals[at], c);
+        curvatures_[at + c] = free ? 1 : kept > kNegligible ? kept : 0;
       }
-      found[part] = std::move(curved);
     });
-    curved_.clear();
-    for (const std::vector<std::uint32_t>& rows : found)
-      curved_.insert(curved_.end(), rows.begin(), rows.end());
+    const auto is_curved = [&](std::size_t row) {
+      std::size_t curved_outputs = 0;
+      for (std::size_t c = 0; c < outputs(); ++c) curved_outputs += curvature(row, c) > 0 ? 1 : 0;
+      return curved_outputs > (RowLoss::kCoupled ? 1 : 0);
+    };
+    select_indices(
+        x_.rows, threads_, is_curved, [&](std::size_t count) { curved_.resize(count); },
+        [&](std::size_t place, std::size_t row) { curved_[place] = static_cast<std::uint32_t>(row); });
   }
 
   void find_step() {

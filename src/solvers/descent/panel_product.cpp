@@ -98,6 +98,8 @@ HWY_INLINE void add_row(const RowMatrix::Stored& row, const Value& value, const 
 }
 
 // Replaces the scores by the changes of the signed dual variables. Returns whether the row matters anywhere.
+// It is a rough IntervalDual::step() for the two hinges. That one must be exact, as proofs rest on its
+// bounds.
 HWY_INLINE bool step_lanes(const PanelLoss& loss, PanelRow& row, float* scores, PanelSums& sums) {
   constexpr float kTiny = 1e-18F;  // keeps the steps finite where a cost is 0 or a row is empty
   constexpr hn::CappedTag<float, kPanelVectors> d;

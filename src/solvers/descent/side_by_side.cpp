@@ -81,10 +81,13 @@ class SideBySide {
 }  // namespace
 
 void run_jobs(std::size_t count, int threads, FunctionRef<void(std::size_t, int, const OnProgress&)> solve,
-              FunctionRef<void(double)> progress) {
+              FunctionRef<void(double)> progress, bool in_turn) {
   SideBySide jobs(count, progress);
-  if (count == 1) return jobs.work(0, threads, solve);
-  parallel_for(threads, count + threads, [&](std::size_t job) { jobs.work(job, 1, solve); });
+  if (in_turn || count == 1) {
+    for (std::size_t job = 0; job < count; ++job) jobs.work(job, threads, solve);
+  } else {
+    parallel_for(threads, count + threads, [&](std::size_t job) { jobs.work(job, 1, solve); });
+  }
 }
 
 void run_jobs_on_workers(std::size_t count, int threads,

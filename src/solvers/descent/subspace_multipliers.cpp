@@ -12,6 +12,7 @@
 #include "backend/cpu/basis.h"
 #include "backend/cpu/pass.h"
 #include "solvers/descent/dual_losses.h"
+#include "solvers/descent/kink_proof.h"
 #include "solvers/descent/rounded_kink.h"
 #include "solvers/gap_test.h"
 #include "solvers/newton/rounding.h"
@@ -19,6 +20,10 @@
 
 namespace lgpu::descent {
 namespace {
+
+// An iteration has so many steps that a limit which is enough for descent's passes is enough here too.
+constexpr int kStepsPerIteration = 8;
+constexpr int kMostSubspaceSteps = 400;
 
 // What a sweep over the rows or the columns adds up. Each names its own.
 struct Totals : std::array<double, 6> {
@@ -32,7 +37,8 @@ struct Totals : std::array<double, 6> {
 struct KinkPoint {
   double objective = 0;
   double of_rows = 0;           // the rows' share of the gap
-  double gradient_squares = 0;  // of w - X'b
+  double gradient_squares = 0;  // of w - X'b, outside the block
+  double block_squares = 0;     // and in it
   double curvature = 0;         // of all rows
   double dual_squares = 0;
   std::size_t support = 0;
@@ -44,8 +50,9 @@ class SubspaceMultipliers {
   using Pass = cpu::Pass<T>;
 
  public:
-  SubspaceMultipliers(const Dataset& x, const Task& task, double gap)
+  SubspaceMultipliers(const Dataset& x, const Task& task, double gap, bool exact_zeros)
       : task_(task),
+        exact_zeros_(exact_zeros),
         loss_(task),
         job_{.data = &x, .labels = {}, .width = task.outputs, .threads = task.threads},
         runner_(x.is_dense() ? cpu::make_dense_runner(job_, kernels_)
@@ -63,7 +70,7 @@ class SubspaceMultipliers {
 
   Solution run() {
     Solution solution{.termination = iterate()};
-    solution.iterations = steps_;
+    solution.iterations = (steps_ + kStepsPerIteration - 1) / kStepsPerIteration;
     solution.objective = point_.objective;
     solution.lower_bound = test_.bound() - noise_;
     solution.support = point_.support;
@@ -83,23 +90,42 @@ class SubspaceMultipliers {
     constexpr int kEasySteps = 3;
     constexpr double kNarrowing = 0.7;
     start();
+    bool only_block = false;
     for (int steps_here = 1;; ++steps_here, ++steps_) {
       if (!std::isfinite(point_.objective + point_.gradient_squares)) return Termination::kCrawling;
-      if (steps_ > 0 && test_.is_met(point_.objective, noise_)) {
-        if (prove()) return Termination::kConverged;
+      const bool is_close = steps_ > 0 && is_worth_proving();
+      // The proof charges far more for a gradient in the block, so a step in the block alone comes first.
+      only_block = is_close && task_.block != nullptr && !only_block;
+      if (is_close && !only_block) {
+        if (is_solved()) return Termination::kConverged;
         if (4 * noise_ > test_.allowed_gap(point_.objective)) return Termination::kCrawling;
       }
-      task_.on_progress(share_done(1, test_.gap(point_.objective) / point_.objective, test_.tolerance()));
-      if (steps_ == kMostStepsInPasses) return Termination::kCrawling;
-      const double length = take_step();
+      task_.on_progress(share_done(1, expected_gap() / point_.objective, test_.tolerance()));
+      if (steps_ == kMostSubspaceSteps) return Termination::kCrawling;
+      if (steps_ / kStepsPerIteration >= task_.most_iterations)
+        return is_solved() ? Termination::kConverged : Termination::kOutOfIterations;
+      const double length = take_step(only_block);
       // Once the rows' share of the gap is small enough, all that is left is to bring the gradient down.
       const bool moves_centre =
+          !only_block &&
           point_.of_rows > std::max(point_.gradient_squares, test_.allowed_gap(point_.objective)) / 2;
       const double old_width = width_;
       if (moves_centre && std::exchange(steps_here, 0) <= kEasySteps)
         width_ = std::max(kNarrowing * width_, least_width_);
       evaluate(length, moves_centre ? old_width : 0);
     }
+  }
+
+  // With a block, only the proof can tell the gap.
+  double expected_gap() const {
+    const double gap = test_.gap(point_.objective);
+    return task_.block != nullptr ? std::min(gap, point_.of_rows + point_.gradient_squares / 2) : gap;
+  }
+
+  bool is_solved() { return prove() && (!exact_zeros_ || clear_unsupported_columns()); }
+
+  bool is_worth_proving() const {
+    return steps_ >= next_proof_ && expected_gap() + noise_ <= test_.allowed_gap(point_.objective);
   }
 
   std::size_t outputs() const { return loss_.outputs(); }
@@ -113,6 +139,18 @@ class SubspaceMultipliers {
   T* centre() { return changes(kBasisSize + 1); }
   T* duals() { return changes(kBasisSize + 2); }
   T* curvatures() { return changes(kBasisSize + 3); }
+  // Between steps, the place that the next one takes is scratch.
+  T* spare_by_column() { return direction(SubspaceModel::newest_at(steps_)); }
+  T* spare_by_row() { return changes(SubspaceModel::newest_at(steps_)); }
+
+  // Calls visit(place in the block, place among the weights).
+  template <class Visit>
+  void for_each_in_block(const Visit& visit) const {
+    for (std::size_t a = 0; task_.block != nullptr && a < task_.block->size(); ++a) {
+      for (std::size_t c = 0; c < outputs(); ++c)
+        visit(a, c * job_.vector_stride() + task_.block->columns[a].number);
+    }
+  }
 
   template <class Part>
   auto sweep(std::size_t count, const Part& part) {
@@ -138,11 +176,19 @@ class SubspaceMultipliers {
   }
 
   // out = X in
-  void multiply(const T* in, T* out) {
+  void multiply(const T* in, T* out, std::size_t outputs) {
     const auto keep = [&](std::size_t, std::size_t c, Range rows, T* products) {
       std::copy_n(products, rows.size(), out + c * row_stride_ + rows.first);
     };
-    runner_->run({.slots = slots_, .in = in, .transform = keep});
+    runner_->run({.slots = std::span(slots_).first(outputs), .in = in, .transform = keep});
+  }
+
+  // out = X' in
+  void accumulate(const T* in, T* out) {
+    const auto give = [&](std::size_t, std::size_t c, Range rows, T* multipliers) {
+      std::copy_n(in + c * row_stride_ + rows.first, rows.size(), multipliers);
+    };
+    runner_->run({.slots = slots_, .transform = give, .out = out, .accumulation = Pass::kPrecise});
   }
 
   // Of X'HX, where weight(row) is H.
@@ -162,8 +208,9 @@ class SubspaceMultipliers {
           totals[1] += example.cost;
         });
     all_costs_ = at_zero[1];
-    const KinkWidths widths =
-        first_widths(at_zero[0], all_costs_, job_.data->sum_of_squares, job_.data->rows);
+    const double light_squares =
+        task_.block != nullptr ? task_.block->other_squares : job_.data->sum_of_squares;
+    const KinkWidths widths = first_widths(at_zero[0], all_costs_, light_squares, job_.data->rows);
     width_ = widths.first;
     least_width_ = widths.least;
     evaluate(0, 0);
@@ -202,13 +249,14 @@ class SubspaceMultipliers {
             totals[5] += b[c] != 0;
           }
         }));
-    const auto give_duals = [&](std::size_t, std::size_t c, Range rows, T* multipliers) {
-      std::copy_n(duals() + c * row_stride_ + rows.first, rows.size(), multipliers);
-    };
-    runner_->run(
-        {.slots = slots_, .transform = give_duals, .out = gradient(), .accumulation = Pass::kPrecise});
-    const Totals squares = sweep(length_, [&](Range own) {
-      const T* const step = direction(SubspaceModel::newest_at(steps_));
+    accumulate(duals(), gradient());
+    // The block's sums would drown the others, so they stay out of the sweep.
+    const T* const step = direction(SubspaceModel::newest_at(steps_));
+    std::vector<std::pair<std::size_t, double>> in_block;
+    for_each_in_block([&](std::size_t, std::size_t j) {
+      in_block.emplace_back(j, std::exchange(gradient()[j], static_cast<T>(weights()[j] + length * step[j])));
+    });
+    Totals squares = sweep(length_, [&](Range own) {
       T *const w = weights(), *const g = gradient();
       const auto along = static_cast<T>(length);
       double of_weights = 0, of_sums = 0, of_gradient = 0;
@@ -222,9 +270,15 @@ class SubspaceMultipliers {
       }
       return Totals{{of_weights, of_sums, of_gradient}};
     });
+    for (const auto& [j, sum] : in_block) {
+      gradient()[j] = static_cast<T>(weights()[j] - sum);
+      squares[1] += sum * sum;
+      squares[3] += double{gradient()[j]} * gradient()[j];
+    }
     point_ = {.objective = loss + squares[0] / 2,
               .of_rows = std::max(loss - dual_term + overlap, 0.0),
               .gradient_squares = squares[2],
+              .block_squares = squares[3],
               .curvature = curvature,
               .dual_squares = dual_squares,
               .support = static_cast<std::size_t>(support)};
@@ -245,7 +299,7 @@ class SubspaceMultipliers {
 
   // Judges the weights by scores that are fresh.
   bool prove() {
-    multiply(weights(), scores());
+    multiply(weights(), scores(), outputs());
     evaluate(0, 0);
     find_diagonal([&](std::size_t row) { return task_.examples[row].cost; }, scales());
     curvature_of_scales_ = 0;
@@ -258,9 +312,70 @@ class SubspaceMultipliers {
       return sum;
     }));
     noise_ = noise.objective;
-    test_.raise_bound(point_.objective - point_.of_rows - 2 * noise_ -
-                      std::pow(std::sqrt(point_.gradient_squares) + noise.residual, 2) / 2);
+    for_each_in_block([&](std::size_t a, std::size_t j) {
+      noise_ += all_costs_ * task_.block->score_error(a, weights()[j]);
+    });
+    const double residual = std::sqrt(point_.gradient_squares + point_.block_squares) + noise.residual;
+    test_.raise_bound(point_.objective - point_.of_rows - 2 * noise_ - residual * residual / 2);
+    if constexpr (std::is_same_v<T, double>) {
+      if (task_.block != nullptr && !test_.is_met(point_.objective, noise_)) raise_bound_with_block();
+    }
     return test_.is_met(point_.objective, noise_);
+  }
+
+  void raise_bound_with_block() {
+    next_proof_ = steps_ + 1;
+    const auto times_room = [&](std::size_t column, std::span<const double> along, std::span<double> out) {
+      ++next_proof_;  // so the proofs that fail take no longer than the steps
+      task_.on_progress(0);
+      multiply_by_room(column, along, out.data());
+    };
+    const KinkBlockPoint point{
+        task_,          {job_.vector_stride(), outputs()}, {weights(), length_},      {gradient(), length_},
+        point_.of_rows, std::sqrt(point_.dual_squares),    rounding_.product_error(), times_room};
+    test_.raise_bound(point_.objective - 2 * noise_ - gap_with_block(point, kInfinity));
+  }
+
+  // KinkBlockPoint::multiply
+  void multiply_by_room(std::size_t column, std::span<const double> along, T* out) {
+    T *const unit = spare_by_column(), *const by_row = spare_by_row();
+    for_each_index(job_.data->columns(), job_.threads, [&](std::size_t j) { unit[j] = j == column ? 1 : 0; });
+    multiply(unit, by_row, 1);
+    sweep(job_.data->rows, [&](Range own) {
+      std::vector<double> b(outputs()), change(outputs());
+      for (std::size_t row = own.first; row < own.last; ++row) {
+        for (std::size_t c = 0; c < outputs(); ++c) {
+          b[c] = duals()[c * row_stride_ + row];
+          change[c] = by_row[row] * along[c];
+        }
+        const bool has_room = loss_.has_room(task_.examples[row], b.data());
+        if (has_room) loss_.apply_room(task_.examples[row], b.data(), change.data());
+        for (std::size_t c = 0; c < outputs(); ++c) by_row[c * row_stride_ + row] = has_room ? change[c] : 0;
+      }
+      return 0;
+    });
+    accumulate(by_row, out);
+  }
+
+  // For one output. Returns false, and leaves the weights alone, if it would undo the proof.
+  bool clear_unsupported_columns() {
+    T *const cleared = spare_by_column(), *const its_scores = spare_by_row();
+    const std::size_t columns = job_.data->columns();
+    find_diagonal([&](std::size_t row) { return duals()[row] != 0; }, cleared);
+    const double squares = sum_by_index(columns, job_.threads, [&](std::size_t j) {
+      const double weight = cleared[j] = cleared[j] != 0 ? weights()[j] : 0;
+      return weight * weight;
+    });
+    multiply(cleared, its_scores, 1);
+    const double objective =
+        squares / 2 + sweep_rows([&](std::size_t row, const Example& example, double* s, Totals& totals) {
+          *s = its_scores[row];
+          totals[0] += loss_.loss(example, s);
+        })[0];
+    if (!test_.is_met(objective, noise_)) return false;
+    for_each_index(columns, job_.threads, [&](std::size_t j) { weights()[j] = cleared[j]; });
+    point_.objective = objective;
+    return true;
   }
 
   // All outputs share one diagonal, so that each column's weights keep their sum of 0.
@@ -304,7 +419,7 @@ class SubspaceMultipliers {
   }
 
   // Leaves the step in the newest place of the basis, and returns how far to go along it.
-  double take_step() {
+  double take_step(bool only_block) {
     constexpr double kLeastShare = std::is_same_v<T, float> ? 1e-4 : 1e-10;
     const std::size_t count = SubspaceModel::count_at(steps_), newest = SubspaceModel::newest_at(steps_);
     renew_scales();
@@ -312,11 +427,14 @@ class SubspaceMultipliers {
       for (std::size_t first = 0; first < length_; first += job_.vector_stride()) {
         const T *const g = gradient() + first, *const scale = scales();
         T* const to = direction(newest) + first;
-        for (std::size_t j = own.first; j < own.last; ++j) to[j] = g[j] * scale[j];
+        for (std::size_t j = own.first; j < own.last; ++j) to[j] = only_block ? 0 : g[j] * scale[j];
       }
       return 0;
     });
-    multiply(direction(newest), changes(newest));
+    for_each_in_block([&](std::size_t, std::size_t j) {
+      if (only_block) direction(newest)[j] = gradient()[j] * scales()[j % job_.vector_stride()];
+    });
+    multiply(direction(newest), changes(newest), outputs());
 
     const cpu::Rows<T> directions{direction(0), count, length_, length_};
     const cpu::Rows<T> basis{changes(0), count, row_length_, row_length_};
@@ -350,6 +468,7 @@ class SubspaceMultipliers {
   }
 
   const Task& task_;
+  const bool exact_zeros_;
   const RowLoss loss_;
   const cpu::Kernels<T>& kernels_ = cpu::kernels<T>();
   const Job job_;
@@ -362,22 +481,24 @@ class SubspaceMultipliers {
   SubspaceModel model_;
   KinkPoint point_;
   int steps_ = 0;
+  int next_proof_ = 0;  // the first step at which it may be tried
   double all_costs_ = 0, width_ = 0, least_width_ = 0;
   double curvature_of_scales_ = 0;
   double noise_ = 0;  // in the objective, as of the last proof
 };
 
 template <class RowLoss>
-Solution solve_with(const Dataset& x, const Task& task, double gap) {
-  return x.precision == Precision::kSingle ? SubspaceMultipliers<float, RowLoss>(x, task, gap).run()
-                                           : SubspaceMultipliers<double, RowLoss>(x, task, gap).run();
+Solution solve_with(const Dataset& x, const Task& task, double gap, bool exact_zeros) {
+  return x.precision == Precision::kSingle
+             ? SubspaceMultipliers<float, RowLoss>(x, task, gap, exact_zeros).run()
+             : SubspaceMultipliers<double, RowLoss>(x, task, gap, exact_zeros).run();
 }
 
 }  // namespace
 
-Solution solve_in_passes(const Dataset& x, const Task& task, double gap) {
-  return task.loss == LossKind::kCrammerSinger ? solve_with<CrammerSingerDual>(x, task, gap)
-                                               : solve_with<IntervalDual>(x, task, gap);
+Solution solve_in_passes(const Dataset& x, const Task& task, double gap, bool exact_zeros) {
+  return task.loss == LossKind::kCrammerSinger ? solve_with<CrammerSingerDual>(x, task, gap, exact_zeros)
+                                               : solve_with<IntervalDual>(x, task, gap, exact_zeros);
 }
 
 }  // namespace lgpu::descent

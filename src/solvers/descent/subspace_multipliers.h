@@ -5,11 +5,9 @@
 
 namespace lgpu::descent {
 
-inline constexpr int kMostStepsInPasses = 400;  // whatever the task allows
-
-// Minimises |w|^2 / 2 + sum of cost * loss, for a loss with a kink and no block, by whole passes over X that
-// all threads share. The weights are by output, then packed column. Where the columns' scales or a large cost
+// Does what solve_dual() does for a loss with a kink, by whole passes over X that all threads share. The
+// weights are by output, then packed column. A block needs float64. Where the columns' scales or a large cost
 // hold it back, it ends in Termination::kCrawling, and solve_dual() should start afresh.
-Solution solve_in_passes(const Dataset& x, const Task& task, double gap);
+Solution solve_in_passes(const Dataset& x, const Task& task, double gap, bool exact_zeros);
 
 }  // namespace lgpu::descent

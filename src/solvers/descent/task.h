@@ -46,6 +46,7 @@ struct Solution {
   double lower_bound = 0;       // the dual's value, where there is one
   std::size_t support = 0;      // dual variables, or under an L1 penalty weights, that are not 0
   double rho = 0;               // one-class only
+  double violation_goal = 0;    // L1 only: see L1Start
   Buffer<double> weights = {};  // by packed column
 
   double gap() const { return std::max(objective - lower_bound, 0.0); }
