@@ -16,8 +16,16 @@ void spread_first_touch(T* values, std::size_t count, std::size_t piece, int thr
   constexpr std::size_t kPage = (std::size_t{2} << 20) / sizeof(T);
   if (threads == 1 || 2 * piece > kPage || count < 2 * kPage) return;
   parallel_for(threads, divide_up(count, kPage), [&](std::size_t page) {
-    __atomic_fetch_or(reinterpret_cast<char*>(values + page * kPage), 0, __ATOMIC_RELAXED);
+    // A write that changes nothing. A read would map a shared page of zeros.
+    char zero = 0;
+    __atomic_compare_exchange_n(reinterpret_cast<char*>(values + page * kPage), &zero, 0, false,
+                                __ATOMIC_RELAXED, __ATOMIC_RELAXED);
   });
+}
+
+// Whether so many touches at random would reach about every page of `count` elements anyway.
+inline bool reach_all_pages(double touches, std::size_t count) {
+  return 16 * touches >= static_cast<double>(count);
 }
 
 template <class T>

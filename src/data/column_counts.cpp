@@ -61,7 +61,9 @@ std::vector<Buffer<Count>> count_by_owners(const RowSource& source, double expec
     return std::uint64_t{column / kLineCounts * 0x9E3779B1U} * team >> 32;
   };
   std::vector<Buffer<Count>> tallies(1);
-  tallies[0] = shared_buffer<Count>(source.columns(), kLineCounts, threads);
+  tallies[0] = Buffer<Count>(source.columns());
+  if (reach_all_pages(expected_entries, source.columns()))
+    spread_first_touch(tallies[0].data(), source.columns(), kLineCounts, threads);
   std::vector<std::vector<std::vector<std::uint32_t>>> dealt(team);  // by dealer and owner
   std::atomic<std::size_t> entries = 0;
   const std::size_t turns = divide_up(static_cast<std::size_t>(expected_entries) + 1, kEntriesPerHand * team);
@@ -127,7 +129,7 @@ ColumnMap order_columns(std::vector<Buffer<Count>>& tallies, std::size_t rows, i
   map.packed_columns = merge ? repeated + rows : used;
   map.packed = shared_buffer<std::uint32_t>(map.source_columns, map.source_columns / parts, threads);
   if (merge) map.share = Buffer<double>(map.source_columns);
-  if (16 * used >= map.source_columns)  // or much of it may stay untouched
+  if (reach_all_pages(static_cast<double>(used), map.source_columns))
     spread_first_touch(map.share.data(), map.share.size(), 1, threads);
 
   parallel_for(threads, parts, [&](std::size_t part) {

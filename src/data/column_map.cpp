@@ -20,7 +20,7 @@ void ColumnMap::pack_weights(const double* weights, std::size_t stride, double* 
 void ColumnMap::unpack_weights(const double* packed_weights, double* weights, std::size_t stride,
                                int threads) const {
   const auto parts = static_cast<std::size_t>(threads_for(source_columns, 1 << 16, threads));
-  if (stride == 1 && 16 * packed_columns >= source_columns)  // or much of it may stay untouched
+  if (stride == 1 && reach_all_pages(static_cast<double>(packed_columns), source_columns))
     spread_first_touch(weights, source_columns, source_columns / parts, threads);
   parallel_for(threads, parts, [&](std::size_t part) {
     const Range range = even_part(source_columns, parts, part);

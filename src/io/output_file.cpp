@@ -13,6 +13,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/buffer.h"
 #include "core/threads.h"
 #include "io/messages.h"
 #include "io/numbers.h"
@@ -135,6 +136,12 @@ bool OutputFile::copy_through_mapping(std::span<const std::string_view> pieces, 
       return;
     }
     for (std::size_t i = own.first; i < own.last; ++i) pieces[i].copy(bytes + ends[i], pieces[i].size());
+    // The file keeps what was written. munmap() would let go of all pages on one thread.
+    const auto page_size = static_cast<std::size_t>(page);
+    const Range whole{round_up(lead + ends[own.first], page_size),
+                      (lead + ends[own.last]) / page_size * page_size};
+    if (whole.first < whole.last)
+      madvise(static_cast<char*>(pages) + whole.first, whole.size(), MADV_DONTNEED);
   });
   munmap(pages, lead + size);
   if (has_failed) return false;

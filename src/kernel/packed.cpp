@@ -171,7 +171,7 @@ bool fill_with_multiples(Packed& packed, std::span<const Row> rows, double large
   if (!(norm_in_units <= kMostNorm) || !std::isnormal(static_cast<float>(unit * unit))) return false;
 
   const std::size_t width = round_up(packed.width, 2);
-  const double most_distance = width * std::pow(std::numeric_limits<float>::epsilon() / 4, 2) * norm_in_units;
+  const double most_distance = width * std::pow(std::numeric_limits<float>::epsilon() / 8, 2) * norm_in_units;
   packed.values = Buffer<std::byte>(rows.size() * width * sizeof(std::int16_t));
   packed.norms = Buffer<std::byte>(rows.size() * sizeof(float));
   auto* const multiples = reinterpret_cast<std::int16_t*>(packed.values.data());

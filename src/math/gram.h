@@ -10,8 +10,9 @@
 namespace lgpu::cpu {
 
 // sums += X'WX for a few dense rows, as far as the lower triangle needs: in bands of outputs that each stop
-// at the diagonal. W is 1 if there are no `weights`. `sums` has X's stride, unless it is `packed`. See
-// entry_pairs.h for sparse rows. Only the rows of `sums` from `first_output` up to `columns` change.
+// at the diagonal. W is 1 if there are no `weights`. `sums` has X's stride, unless it is `packed`, which
+// excludes `weights`. See entry_pairs.h for sparse rows. Only the rows of `sums` from `first_output` up to
+// `columns` change.
 template <class T>
 void add_gram(const Kernels<T>& kernels, Rows<T> x, std::size_t columns, const T* weights, double* sums,
               std::size_t first_output = 0, bool packed = false) {

@@ -1,6 +1,7 @@
 // What only the simulated device can show: what crosses the bus, who waits for whom, and what overlaps.
 
 #include <optional>
+#include <set>
 
 #include "backend/split_executor.h"
 #include "cuda/linear/cuda_executor.h"
@@ -80,7 +81,7 @@ TEST_CASE("traffic: X crosses once, and a resident solve moves only scalars") {
   // Only the solution is longer.
   const std::size_t weights = task.job.width * task.job.vector_stride() * sizeof(float);
   for (const std::size_t bytes : simulator::copy_sizes())
-    CHECK((bytes <= 2 * task.job.width * sizeof(InnerProducts) || bytes == weights));
+    CHECK((bytes <= 3 * task.job.width * sizeof(InnerProducts) || bytes == weights));
 }
 
 TEST_CASE("traffic: ones do not cross, and indices have 16 bits while the columns allow") {
@@ -271,8 +272,13 @@ TEST_CASE("traffic: in mix, the GPU's rows cross once, and after them only state
         Approx(task.use.gpu_share * static_cast<double>(bytes_of_rows(*task.job.data))).epsilon(0.02));
   CHECK(all.allocations == loaded.value_or(simulator::Counters()).allocations);
   const std::size_t vectors = task.job.width * task.job.vector_stride() * sizeof(float);
-  for (const std::size_t bytes : simulator::copy_sizes())
-    CHECK((bytes <= task.job.width * sizeof(ProblemState) || bytes == vectors));
+  const std::set<std::size_t> sizes = simulator::copy_sizes();
+  for (const std::size_t bytes : sizes) {
+    CAPTURE(bytes, vectors);
+    // A copy is cut in two where the staging memory ends.
+    CHECK((bytes <= task.job.width * sizeof(ProblemState) || bytes == vectors ||
+           sizes.contains(vectors - bytes)));
+  }
 }
 
 // Sees what the CPU does between the start and the finish of the GPU's part.

@@ -213,12 +213,11 @@ TEST_CASE("warm starts and checkpoints have the weights of the caller's columns"
   CHECK(std::equal(weights.begin(), weights.end(), again.weights.get()));
 
   std::vector<double> initial = weights;
-  options.initial_weights = initial.data();
-  CHECK(summarise(train(table, table.labels, options, transcript).convergence).iterations == 0);
-
   initial[3 * (kBias - 1)] = 1;  // no row has this column
+  options.initial_weights = initial.data();
   const TrainedModel warm = train(table, table.labels, options, transcript);
-  CHECK(summarise(warm.convergence).iterations < total.iterations);
+  CHECK(summarise(warm.convergence).iterations <= 1);
+  CHECK(total.iterations > 1);
   CHECK(warm.weights[3 * (kBias - 1)] == 0);
   CHECK(objective_of(table, warm.view(), options) <= total.objective * (1 + 1e-9));
 }

@@ -79,10 +79,19 @@ Course follow_tron(Table& table, const TrainOptions& options, int refinements, c
     CHECK(end.termination == Termination::kConverged);
     course.rejections += end.rejections;
   }
+  const double cold_passes = passes.count;
+
+  // A start is kept even where no iteration is left.
+  workspace->read_weights(packed);
+  batch.most_iterations = 0;
+  batch.on_move = {};
+  const std::vector<SolverStatus> again = run_tron(job, *workspace, batch, packed);
+  for (std::size_t slot = 0; slot < outputs; ++slot) CHECK(again[slot].objective == Approx(objectives[slot]));
+
   const Certificate found = certify(table, accepted_model(), options);
   CHECK(found.gradient_ratio <= 1);
   if (options.regularize_bias && options.tolerance <= 1e-5) CHECK(found.gap <= 1e-4 * found.objective);
-  course.passes = passes.count;
+  course.passes = cold_passes;
   return course;
 }
 

@@ -228,6 +228,25 @@ TEST_CASE("a small gradient ends a problem only with a small gap, and the other 
   CHECK(ending_at(1e10, 11000) == Termination::kRunning);
 }
 
+TEST_CASE("stages that all drag on leave iterations for the true cost, within the limit") {
+  Batch batch;
+  batch.entries.emplace_back().problem = {
+      .loss = LossKind::kSquaredHinge, .positive_cost = 1, .negative_cost = 1};
+  batch.most_iterations = GENERATE(300, 329, 400, 2000);
+  std::vector<Batch> parts;
+  const std::vector<SolverStatus> ends = solve_in_stages(batch, false, 1e12, [&](const Batch& part, bool) {
+    parts.push_back(part);
+    SolverStatus end;
+    end.termination = Termination::kOutOfIterations;
+    end.iterations = part.most_iterations;
+    return std::vector{end};
+  });
+  CHECK(parts.size() > 5);
+  CHECK(parts.back().entries[0].problem.positive_cost == 1);
+  CHECK(parts.back().most_iterations >= kIterationsBeforeStages);
+  CHECK(ends[0].iterations == batch.most_iterations);
+}
+
 TEST_CASE("only a stiff problem has stages, and the first is an easy one") {
   CHECK(cost_stages(50).empty());
   const std::vector<double> shares = cost_stages(1e7);

@@ -63,11 +63,12 @@ class ProximalNewton {
     Buffer<Example> cheaper(examples.size());
     point_.task.examples = cheaper;
     for (const double share : stages) {
+      if (!has_room_for_stage(limit - iterations_)) break;
       for_each_index(cheaper.size(), point_.task.threads, [&](std::size_t row) {
         cheaper[row] = {examples[row].target, share * examples[row].cost};
       });
       take_up_costs();
-      iterate(kInfinity, std::min(limit, iterations_ + kIterationsBeforeStages));
+      iterate(kInfinity, iterations_ + kIterationsBeforeStages);
     }
     point_.task.examples = examples;
     test.raise_bound(proof_.test.bound());

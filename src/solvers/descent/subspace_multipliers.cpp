@@ -97,13 +97,14 @@ class SubspaceMultipliers {
       // The proof charges far more for a gradient in the block, so a step in the block alone comes first.
       only_block = is_close && task_.block != nullptr && !only_block;
       if (is_close && !only_block) {
-        if (is_solved()) return Termination::kConverged;
+        if (is_solved(/*may_go_on=*/true)) return Termination::kConverged;
         if (4 * noise_ > test_.allowed_gap(point_.objective)) return Termination::kCrawling;
       }
       task_.on_progress(share_done(1, expected_gap() / point_.objective, test_.tolerance()));
-      if (steps_ == kMostSubspaceSteps) return Termination::kCrawling;
-      if (steps_ / kStepsPerIteration >= task_.most_iterations)
-        return is_solved() ? Termination::kConverged : Termination::kOutOfIterations;
+      if (steps_ == kMostSubspaceSteps || steps_ / kStepsPerIteration >= task_.most_iterations) {
+        if (is_solved(/*may_go_on=*/false)) return Termination::kConverged;
+        return steps_ == kMostSubspaceSteps ? Termination::kCrawling : Termination::kOutOfIterations;
+      }
       const double length = take_step(only_block);
       // Once the rows' share of the gap is small enough, all that is left is to bring the gradient down.
       const bool moves_centre =
@@ -122,7 +123,14 @@ class SubspaceMultipliers {
     return task_.block != nullptr ? std::min(gap, point_.of_rows + point_.gradient_squares / 2) : gap;
   }
 
-  bool is_solved() { return prove() && (!exact_zeros_ || clear_unsupported_columns()); }
+  // Where exact zeros would cost the proof, further steps may make room for them.
+  bool is_solved(bool may_go_on) {
+    constexpr int kStepsBetweenTries = 4;
+    if (!prove()) return false;
+    if (!exact_zeros_ || clear_unsupported_columns()) return true;
+    next_proof_ = steps_ + kStepsBetweenTries;
+    return !may_go_on;
+  }
 
   bool is_worth_proving() const {
     return steps_ >= next_proof_ && expected_gap() + noise_ <= test_.allowed_gap(point_.objective);

@@ -12,7 +12,7 @@ void choose_cg_effort(const Progress& progress, ProblemState::Limits& limits) {
   constexpr int kUsualIterations = 30, kIterationsPerStep = 2;
   constexpr double kLongForcing = 0.01;
   const double residual = kResidualShare * progress.gradient_goal;
-  limits.forcing = std::clamp(std::pow(progress.last_gain, 0.25), kLeastForcing,
+  limits.forcing = std::clamp(std::sqrt(std::sqrt(progress.last_gain)), kLeastForcing,
                               progress.iterations > kUsualIterations ? kLongForcing : kMostForcing);
   limits.residual_squares = residual * residual;
   limits.least_steps = std::max(1, (progress.iterations - kUsualIterations) / kIterationsPerStep);

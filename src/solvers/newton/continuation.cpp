@@ -49,6 +49,8 @@ std::vector<SolverStatus> solve_in_stages(const Batch& batch, bool warm, double 
   std::vector<int> spent(first.size());
   stages.push_back(1);
   for (const double share : stages) {
+    const int left = batch.most_iterations - std::ranges::max(ends, {}, &SolverStatus::iterations).iterations;
+    if (share < 1 && !has_room_for_stage(left)) continue;
     for (std::size_t slot = 0; slot < first.size(); ++slot) {
       spent[slot] = ends[slot].iterations;
       Batch::Entry& entry = part.entries[slot] = batch.entries[slot];
@@ -60,9 +62,8 @@ std::vector<SolverStatus> solve_in_stages(const Batch& batch, bool warm, double 
       entry.rule.gradient = 1;
       entry.rule.gap = kStageGap;
     }
-    part.most_iterations = batch.most_iterations - *std::max_element(spent.begin(), spent.end());
     // A stage that drags on too shows that the cost is not what makes the problem hard.
-    if (share < 1) part.most_iterations = std::min(part.most_iterations, kIterationsBeforeStages);
+    part.most_iterations = share < 1 ? kIterationsBeforeStages : left;
     part.on_move = [&](std::size_t slot, SolverStatus now) {
       now.on_detour = share < 1 || now.iterations == 0;
       now.iterations += spent[slot];

@@ -20,6 +20,9 @@ inline constexpr double kStageGap = 0.003;
 // squared norm. There are none if that is small.
 std::vector<double> cost_stages(double stiffness);
 
+// Whether one more stage would leave the true cost its share of the iterations.
+inline bool has_room_for_stage(int iterations_left) { return iterations_left >= 2 * kIterationsBeforeStages; }
+
 // Solves the batch, from the weights that the last call left if `warm`.
 using SolveBatch = FunctionRef<std::vector<SolverStatus>(const Batch& batch, bool warm)>;
 

@@ -22,11 +22,11 @@ class Smoothing {
   void note(double gradient_norm, double goal) {
     constexpr double kNear = 4;        // before that, the objective's progress matters more
     constexpr double kSlowest = 0.85;  // bounds the mean's length by about that of the basis
-    const std::size_t window = std::min(steps_, norms_.size());
-    if (window >= 2 && (weights_ > 1 || gradient_norm < kNear * goal)) {
-      const double earlier = norms_[(steps_ - window) % norms_.size()];
-      const double fall =
-          std::pow(gradient_norm / earlier, 2 / static_cast<double>(window));  // of |g|^2 a step
+    const std::size_t window = steps_ < 4 ? 2 : 4;
+    if (steps_ >= window && (weights_ > 1 || gradient_norm < kNear * goal)) {
+      // Of |g|^2 in one step. Ranks must agree on it, and their pow() might not.
+      const double ratio = gradient_norm / norms_[(steps_ - window) % norms_.size()];
+      const double fall = window == 2 ? ratio : std::sqrt(ratio);
       weights_ = 1 + std::fmin(fall, kSlowest) * weights_;
     }
     norms_[steps_++ % norms_.size()] = gradient_norm;

@@ -31,7 +31,10 @@ class Tron {
     });
     // A rank may have no columns.
     if (part_.is_cut(Partition::kFeatures) ? part_.ranks->any_of(!initial.empty()) : !initial.empty()) {
-      enter(kEvaluating, [&](std::size_t slot) { return regions_[slot].running(); });
+      enter(kEvaluating, [&](std::size_t slot) {
+        return regions_[slot].running() ||
+               regions_[slot].status().termination == Termination::kOutOfIterations;
+      });
       workspace_.try_weights(initial);
       accept_where([&](std::size_t slot) {
         const bool better = states_[slot].trial.objective < regions_[slot].status().objective;

@@ -133,8 +133,8 @@ class WorkspaceOn : public Workspace {
   void take_subspace_step(std::size_t number) override {
     constexpr int kRefinements = 8;
     Subspace& space = subspace_.value();
-    const bool deflates =
-        number == BasisPlaces::kDeflating && std::ranges::any_of(host_states_, needs_deflation);
+    const bool deflates = number == BasisPlaces::kDeflating && !executor_.factors() &&
+                          std::ranges::any_of(host_states_, needs_deflation);
     space.is_deflated = deflates || (space.is_deflated && number > 0);
     const BasisPlaces places = space.is_deflated ? BasisPlaces::deflated(number) : BasisPlaces::plain(number);
     const BasisPlaces deflating{places.count, BasisPlaces::kDeflating};
@@ -286,6 +286,7 @@ class WorkspaceOn : public Workspace {
   // A column with a good part of H's trace, such as a bias, gives it an eigenvalue far above the others. Any
   // error along that swamps the gradient, unless every step may correct it. H's diagonal points about that
   // way.
+  // A factored preconditioner has little need of that.
   static bool needs_deflation(const ProblemState& state) {
     constexpr double kLeastShare = 1.0 / 32;  // below it, the place serves better for one more step
     const double least = kLeastShare * state.cg.trace;
