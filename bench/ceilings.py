@@ -126,7 +126,7 @@ def main(argv: list[str] | None = None) -> list[Ceilings]:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows (default 1)")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each kind (default 3)")
     parser.add_argument(
-        "--budget", type=float, default=3.0, help="a job that takes longer on one thread runs once"
+        "--budget", type=float, default=10.0, help="a job that takes longer on one thread runs once"
     )
     parser.add_argument("--publish", action="store_true", help=f"write the table into {MANUAL}")
     args = parser.parse_args(argv)
