@@ -176,6 +176,7 @@ TEST_CASE("many threads: an L1 step on dense columns has the products of its mov
   std::iota(columns.begin(), columns.end(), 0);
   std::vector<descent::Coordinate> coordinates(kColumns);
   std::vector<descent::Coordinate*> order;
+  order.reserve(columns.size());
   for (const std::uint32_t j : columns) order.push_back(&(coordinates[j] = {.column = j}));
   descent::DenseStep<double> products(x.data(), curvatures, GENERATE(1, kManyThreads));
   const auto move = [&](std::size_t column) {

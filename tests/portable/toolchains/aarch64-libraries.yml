@@ -5,3 +5,5 @@ dependencies:
   - bzip2
   - liblzma-devel
   - zstd
+  - libstdcxx
+  - libgomp
