@@ -11,7 +11,7 @@ namespace lgpu {
 //
 // Whole steps minimise the objective, but the proof needs a small gradient. Successive gradients are nearly
 // orthogonal, so the mean of the points, each weighted by 1 / |g|^2, has a smaller one than any of them
-// (minimal residual smoothing: Zhou and Walker, 1994). Taking a share of each step keeps us at that mean, and
+// (this is known as minimal residual smoothing). Taking a share of each step keeps us at that mean, and
 // the next step finds the rest again in its basis.
 class Smoothing {
  public:
