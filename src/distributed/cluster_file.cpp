@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <filesystem>
+#include <numeric>
 
 #include "io/messages.h"
 
@@ -34,11 +35,15 @@ std::string own_path(const std::string& path, const Communicator& ranks) {
   return path_of_rank(path, ranks.rank());
 }
 
-ReadOptions with_own_part(ReadOptions options, const std::string& path, InputFile& file,
-                          Communicator& ranks) {
-  if (!is_shared(path, ranks)) return options;
+// For each rank, a number that is the same where ranks share a file.
+std::vector<std::uint64_t> identify_files(const std::string& path, InputFile& file, Communicator& ranks) {
+  if (!is_shared(path, ranks)) {
+    std::vector<std::uint64_t> all(ranks.size());
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
   const std::uint64_t own = fingerprint(file);
-  const std::vector<std::uint64_t> all = ranks.gather(std::span(&own, 1));
+  std::vector<std::uint64_t> all = ranks.gather(std::span(&own, 1));
   const auto other = std::find_if(all.begin(), all.end(), [&](std::uint64_t each) { return each != all[0]; });
   if (other != all.end() && !names_shards(path)) {
     throw FileError(fmt::format(
@@ -46,8 +51,12 @@ ReadOptions with_own_part(ReadOptions options, const std::string& path, InputFil
         "end them with .sub",
         other - all.begin(), path));
   }
-  options.part.number = std::count(all.begin(), all.begin() + ranks.rank(), own);
-  options.part.count = std::count(all.begin(), all.end(), own);
+  return all;
+}
+
+ReadOptions with_own_part(ReadOptions options, std::span<const std::uint64_t> files, int rank) {
+  options.part.number = std::ranges::count(files.first(rank), files[rank]);
+  options.part.count = std::ranges::count(files, files[rank]);
   return options;
 }
 
@@ -88,8 +97,10 @@ std::string path_of_rank(std::string path, int rank) {
 
 ClusterFile::ClusterFile(const std::string& path, ReadOptions options, Communicator& ranks,
                          Observer& observer)
-    : input_(own_path(path, ranks), "input"),
-      own_(input_, with_own_part(options, path, input_, ranks), observer),
+    : path_(path),
+      input_(own_path(path, ranks), "input"),
+      files_(identify_files(path, input_, ranks)),
+      own_(input_, with_own_part(options, files_, ranks.rank()), observer),
       starts_(ranks.starts_of(own_.rows())),
       first_own_(starts_[ranks.rank()]),
       columns_(ranks.most_of(own_.columns())) {
@@ -97,6 +108,17 @@ ClusterFile::ClusterFile(const std::string& path, ReadOptions options, Communica
   if (std::error_code unknown; names_own_files(path) && std::filesystem::exists(next, unknown))
     observer.warn(fmt::format("{} is not read: there is no rank {}", next, ranks.size()));
   if (ranks.size() > 1) all_labels_ = share_labels(own_.labels(), starts_, ranks);
+}
+
+RowInFile ClusterFile::locate(std::size_t row) const {
+  const auto rank = static_cast<int>(std::ranges::upper_bound(starts_, row) - starts_.begin() - 1);
+  RowInFile found{path_of_rank(path_, rank), row - starts_[rank]};
+  for (int earlier = 0; earlier < rank; ++earlier) {
+    if (files_[earlier] == files_[rank]) found.row += starts_[earlier + 1] - starts_[earlier];
+  }
+  if (!names_own_files(path_) && std::ranges::count(files_, files_[rank]) < std::ssize(files_))
+    found.file += fmt::format(" of rank {}", rank);
+  return found;
 }
 
 Range ClusterFile::own_among(Range rows) const {

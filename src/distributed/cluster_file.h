@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "comm/communicator.h"
 #include "io/data_file.h"
+#include "io/messages.h"
 
 namespace lgpu {
 
@@ -29,6 +31,7 @@ class ClusterFile final : public RowSource {
   }
   // Where each rank's rows begin, and their total.
   const std::vector<std::size_t>& starts() const { return starts_; }
+  RowInFile locate(std::size_t row) const;
 
   std::size_t rows() const override { return starts_.back(); }
   std::size_t columns() const override { return columns_; }
@@ -39,7 +42,9 @@ class ClusterFile final : public RowSource {
  private:
   Range own_among(Range rows) const;  // numbered as in own_
 
+  std::string path_;
   InputFile input_;
+  std::vector<std::uint64_t> files_;  // by rank; equal where ranks share a file
   DataFile own_;
   std::vector<std::size_t> starts_;
   std::size_t first_own_;

@@ -28,6 +28,12 @@ class BadText : public FileError {
   using FileError::FileError;
 };
 
+// Where a message tells the user to look for a row, which is numbered from 0.
+struct RowInFile {
+  std::string file;
+  std::size_t row = 0;
+};
+
 // "`failure`: " and the system's words for errno.
 [[noreturn]] void throw_errno(std::string_view failure);
 

@@ -25,10 +25,10 @@ def data(tmp_path):
     return tmp_path / "data"
 
 
-def in_folders(folders, *words):
+def in_folders(folders, *words, program=MPI_TRAIN):
     """One rank in each, as if they were on machines with disks of their own."""
-    more = [word for folder in folders[1:] for word in (":", "-n", 1, "-wdir", folder, MPI_TRAIN, *words)]
-    return command_for(1, folders[0], MPI_TRAIN, *words, *more, program="-wdir")
+    more = [word for folder in folders[1:] for word in (":", "-n", 1, "-wdir", folder, program, *words)]
+    return command_for(1, folders[0], program, *words, *more, program="-wdir")
 
 
 def assert_fails_once(command, message):
@@ -70,6 +70,19 @@ def test_shards_of_one_name_must_end_in_sub(name, pack, data, tmp_path):
     got = finish(in_folders([a, a, b], *words), tmp_path)
     np.testing.assert_allclose(got.model.w, expected.w, atol=1e-6)
     assert_fails_once(in_folders([a, b], "data"), "ranks 0 and 1 find different files under the name data")
+
+
+def test_a_damaged_row_is_numbered_within_its_shard(tmp_path):
+    for machine, text in {
+        "a": "1 0:1 1:1 2:0 3:0\n",
+        "b": "2 0:2 1:0 2:1 3:0 \n2 0:3 1:0.00 3:1.0\n",
+    }.items():
+        (tmp_path / machine).mkdir()
+        (tmp_path / machine / "data.sub").write_text(text)
+    folders = [tmp_path / machine for machine in "bab"]  # Ranks 0 and 2 get a row each.
+    words = ["--device", "cpu", "-t", 4, "data.sub", os.devnull]
+    command = in_folders(folders, *words, program=MPI_TRAIN.with_name("mpi-svm-train"))
+    assert_fails_once(command, "data.sub of rank 2: row 2 leaves out")
 
 
 def test_copies_that_differ_only_in_the_middle_are_refused(tmp_path):

@@ -26,10 +26,7 @@ void train_on_ranks(Words words, Communicator& ranks) {
   const Range own{data.starts()[ranks.rank()], data.starts()[ranks.rank() + 1]};
   if (has_own_weights && names_own_files(run.data_path()))
     check_weight_count(*own_weights, weight_count, path_of_rank(run.data_path(), ranks.rank()), own.size());
-  std::vector<RowFile> files(names_own_files(run.data_path()) ? ranks.size() : 1);
-  for (int rank = 0; rank < std::ssize(files); ++rank)
-    files[rank] = {path_of_rank(run.data_path(), rank), data.starts()[rank]};
-  run.run(kernel::rows_of(data, own), data.labels(), files);
+  run.run(kernel::rows_of(data, own), data.labels(), [&](std::size_t row) { return data.locate(row); });
 }
 
 }  // namespace

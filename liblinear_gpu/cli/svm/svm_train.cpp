@@ -17,6 +17,8 @@ int main(int argc, char** argv) {
     if (run.weights_path()) run.read_weights(run.weights_path());
     InputFile input(run.data_path(), "input");
     const DataFile data(input, run.reading(), run.observer());
-    run.run(kernel::rows_of(data, {0, data.rows()}), data.labels(), {{run.data_path(), 0}});
+    run.run(kernel::rows_of(data, {0, data.rows()}), data.labels(), [&](std::size_t row) {
+      return RowInFile{run.data_path(), row};
+    });
   });
 }

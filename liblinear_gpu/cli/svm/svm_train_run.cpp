@@ -73,7 +73,7 @@ std::size_t SvmTrainRun::read_weights(const std::optional<std::string>& path) {
 }
 
 void SvmTrainRun::run(std::span<const kernel::Row> rows, std::span<const double> labels,
-                      const std::vector<RowFile>& files) {
+                      FunctionRef<RowInFile(std::size_t)> locate) {
   constexpr double kMostMegabytes = 1e12;
   report_.end_phase("reading");
   if (labels.empty()) throw Error("there are no rows to train on");
@@ -101,9 +101,8 @@ void SvmTrainRun::run(std::span<const kernel::Row> rows, std::span<const double>
       results["cross_validation"] = cross_validate(rows, labels, resources);
     }
   } catch (const RowError& fault) {
-    const RowFile& file = *std::prev(std::ranges::upper_bound(files, fault.row(), {}, &RowFile::first_row));
-    const RowError in_file(fault.pattern(), fault.row() - file.first_row, fault.value());
-    throw Error(fmt::format("{}: {}", file.path, in_file.what()));
+    const auto [file, row] = locate(fault.row());
+    throw Error(fmt::format("{}: {}", file, RowError(fault.pattern(), row, fault.value()).what()));
   }
   results["converged"] = report_.converged();
 

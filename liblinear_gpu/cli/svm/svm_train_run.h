@@ -9,14 +9,10 @@
 #include "cli/common/console.h"
 #include "cli/common/run_report.h"
 #include "cli/svm/svm_train_command.h"
+#include "core/function_ref.h"
+#include "io/messages.h"
 
 namespace lgpu::cli {
-
-// One of the files that the rows come from.
-struct RowFile {
-  std::string path;
-  std::size_t first_row = 0;  // among all ranks'
-};
 
 // All ranks make the same calls, and only the root prints and writes.
 class SvmTrainRun {
@@ -33,9 +29,9 @@ class SvmTrainRun {
   void check_outputs(const std::vector<std::string>& inputs) const;
   // With -W. The ranks' files are put end to end, and a rank may have none. Returns this rank's count.
   std::size_t read_weights(const std::optional<std::string>& path);
-  // This rank's rows, and the labels and files of all ranks.
+  // This rank's rows, and the labels of all ranks. `locate` takes a row's number among those.
   void run(std::span<const kernel::Row> rows, std::span<const double> labels,
-           const std::vector<RowFile>& files);
+           FunctionRef<RowInFile(std::size_t)> locate);
 
  private:
   kernel::TrainedModel train_and_save(std::span<const kernel::Row> rows, std::span<const double> labels,
