@@ -106,9 +106,17 @@ lgpu_install_link_if_free(svm-predict liblinear-svm-predict)
 lgpu_install_link_if_free(mf-train liblinear-mf-train)
 lgpu_install_link_if_free(mf-predict liblinear-mf-predict)
 
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/liblinear-gpu RENAME copyright)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/
-        DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/liblinear-gpu)
+# The manual and all that it links to, laid out as in the sources.
+set(manual ${CMAKE_INSTALL_DATADIR}/doc/liblinear-gpu)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${manual} RENAME copyright)
+foreach(page README.md CHANGELOG.md CONTRIBUTING.md LICENSE bench/experiments.md bench/gpu/legend.md)
+  cmake_path(GET page PARENT_PATH folder)
+  install(FILES ${PROJECT_SOURCE_DIR}/${page} DESTINATION ${manual}/${folder})
+endforeach()
+foreach(folder docs examples include)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} DESTINATION ${manual} USE_SOURCE_PERMISSIONS
+          PATTERN __pycache__ EXCLUDE)
+endforeach()
 
 # For CMake and pkg-config. Both files find the rest from their own place, so the tree can be moved.
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/liblinear_gpu)

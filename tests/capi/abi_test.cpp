@@ -217,6 +217,18 @@ TEST_CASE("the man pages list every option, and LIBSVM's programs are left alone
   }
 }
 
+TEST_CASE("the installed manual has every file that it links to") {
+  const Site site;
+  site.output_of("cmake --install $build --prefix tree");
+  const std::string links = site.output_of(R"script(
+      for page in $(find tree/share/doc -name '*.md'); do
+        for link in $(grep -oP '\]\((?!http)\K[^)#]+' $page); do
+          test -e $(dirname $page)/$link && echo found || echo missing $link of $page
+        done
+      done)script");
+  CHECK_THAT(links, Contains("found") && !Contains("missing"));
+}
+
 TEST_CASE("the .deb works, and shares files only with the packages that it replaces") {
   const Site site;
   if (!site.has("dpkg", "command -v dpkg-deb")) return;
