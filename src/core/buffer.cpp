@@ -12,7 +12,6 @@
 namespace lgpu {
 namespace {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kSmallestMapped = std::size_t{1} << 20;
 constexpr std::size_t kMapUnit = std::size_t{64} << 10;  // a multiple of every usual page size
 

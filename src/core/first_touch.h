@@ -13,7 +13,7 @@ namespace lgpu {
 // pages. Larger pieces are left to their users, on whose NUMA nodes they should lie.
 template <class T>
 void spread_first_touch(T* values, std::size_t count, std::size_t piece, int threads) {
-  constexpr std::size_t kPage = (std::size_t{2} << 20) / sizeof(T);
+  constexpr std::size_t kPage = kHugePage / sizeof(T);
   if (threads == 1 || 2 * piece > kPage || count < 2 * kPage) return;
   parallel_for(threads, divide_up(count, kPage), [&](std::size_t page) {
     // A write that changes nothing. A read would map a shared page of zeros.

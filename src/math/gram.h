@@ -10,13 +10,12 @@
 namespace lgpu::cpu {
 
 // sums += X'WX for a few dense rows, as far as the lower triangle needs: in bands of outputs that each stop
-// at the diagonal. W is 1 if there are no `weights`. `sums` has X's stride, unless it is `packed`, which
-// excludes `weights`. See entry_pairs.h for sparse rows. Only the rows of `sums` from `first_output` up to
+// at the diagonal. W is 1 if there are no `weights`. The `stride` of `sums` may be kPacked only without
+// `weights`. See entry_pairs.h for sparse rows. Only the rows of `sums` from `first_output` up to
 // `columns` change.
 template <class T>
 void add_gram(const Kernels<T>& kernels, Rows<T> x, std::size_t columns, const T* weights, double* sums,
-              std::size_t first_output = 0, bool packed = false) {
-  const std::size_t stride = packed ? kPacked : x.stride;
+              std::size_t stride, std::size_t first_output = 0) {
   constexpr std::size_t kUnit = Dataset::kStrideUnit;
   const std::size_t band = weights == nullptr && x.stride > 4 * kUnit ? kGramBand : kUnit;
   std::vector<T> weighted(weights != nullptr ? x.count * kUnit : 0);

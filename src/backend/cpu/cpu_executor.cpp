@@ -193,12 +193,17 @@ void CpuExecutor<T>::hessian_product(ProblemState* states, const T* in, T* out) 
 }
 
 template <class T>
-void CpuExecutor<T>::project_step(ProblemState* states, const T* in) {
-  if (!select(states, kRefining)) return;
+void CpuExecutor<T>::project_selected(const T* in, std::size_t place) {
   const auto keep = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
-    std::copy_n(scores, rows.size(), trial_scores_of(slot, rows));
+    std::copy_n(scores, rows.size(), change_at(place, slot) + rows.first);
   };
   run({.slots = selected_, .in = in, .transform = keep});
+}
+
+template <class T>
+void CpuExecutor<T>::project_step(ProblemState* states, const T* in) {
+  if (!select(states, kRefining)) return;
+  project_selected(in, 0);
   line_place_ = 0;
 }
 
@@ -214,11 +219,7 @@ std::size_t CpuExecutor<T>::basis_stride() const {
 
 template <class T>
 void CpuExecutor<T>::project_direction(ProblemState* states, const T* in, std::size_t place) {
-  if (!select(states, kSolving)) return;
-  const auto keep = [&](std::size_t, std::size_t slot, Range rows, T* scores) {
-    std::copy_n(scores, rows.size(), change_at(place, slot) + rows.first);
-  };
-  run({.slots = selected_, .in = in, .transform = keep});
+  if (select(states, kSolving)) project_selected(in, place);
 }
 
 template <class T>

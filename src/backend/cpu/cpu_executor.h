@@ -131,6 +131,8 @@ class CpuExecutor {
     return basis_.data() + (place * job_.width + slot) * basis_stride();
   }
   T* trial_scores_of(std::size_t slot, Range rows) { return change_at(0, slot) + rows.first; }
+  // Puts X in into that place of the basis.
+  void project_selected(const T* in, std::size_t place);
   cpu::LossSums& loss_sums_of(std::size_t worker, std::size_t slot);
   // Moves the workers' sums into the trial point. Returns that of the curvatures.
   double collect_loss_sums(std::size_t slot, ProblemState::Trial& trial);

@@ -109,8 +109,7 @@ void ExplicitHessian<T>::add_up(std::span<const std::size_t> slots, std::size_t 
     std::fill(sums + row_start(outputs.first, kPacked), sums + row_start(outputs.last, kPacked), 0.0);
     const double quantum = uses_all_rows() ? 0 : totals[slot] / static_cast<double>(sample_rows_);
     add_sampled_gram(*job_.data, kernels_, shards.subspan(share.first, share.size()),
-                     curvatures + slot * job_.data->rows, static_cast<T>(quantum), sums, outputs,
-                     /*packed=*/true);
+                     curvatures + slot * job_.data->rows, static_cast<T>(quantum), sums, kPacked, outputs);
   });
 }
 

@@ -23,15 +23,15 @@ double cost_by_pairs(double entries) { return entries * (entries + 8); }
 template <class T>
 class Panel {
  public:
-  Panel(const Dataset& data, const Kernels<T>& kernels, std::size_t stride, double* sums, Range outputs,
-        bool packed)
+  Panel(const Dataset& data, const Kernels<T>& kernels, std::size_t stride, double* sums,
+        std::size_t sums_stride, Range outputs)
       : data_(data),
         kernels_(kernels),
         stride_(stride),
         sums_(sums),
+        sums_stride_(sums_stride),
         outputs_(outputs),
-        packed_(packed),
-        starts_(row_starts(data.is_dense() ? 0 : data.columns(), packed ? kPacked : stride)),
+        starts_(row_starts(data.is_dense() ? 0 : data.columns(), sums_stride)),
         values_(kPanelRows * stride + 1) {}
 
   void add(const Shard& shard, std::size_t row, T weight) {
@@ -60,7 +60,7 @@ class Panel {
   void flush() {
     if (rows_ > 0)
       add_gram<T>(kernels_, {values_.data(), rows_, stride_, stride_}, outputs_.last, nullptr, sums_,
-                  outputs_.first, packed_);
+                  sums_stride_, outputs_.first);
     rows_ = 0;
   }
 
@@ -80,8 +80,8 @@ class Panel {
   const Kernels<T>& kernels_;
   std::size_t stride_;
   double* sums_;
+  std::size_t sums_stride_;
   Range outputs_;
-  bool packed_;
   std::vector<std::uint32_t> starts_;  // of the rows of sums_, for sparse data
   Buffer<T> values_;
   std::size_t rows_ = 0;
@@ -107,9 +107,9 @@ double gram_cycles_per_row(const Dataset& data) {
 
 template <class T>
 void add_sampled_gram(const Dataset& data, const Kernels<T>& kernels, std::span<const Shard> shards,
-                      const T* weights, T quantum, double* sums, std::optional<Range> outputs, bool packed) {
+                      const T* weights, T quantum, double* sums, std::size_t sums_stride, Range outputs) {
   const std::size_t stride = gram_stride(data);
-  Panel<T> panel(data, kernels, stride, sums, outputs.value_or(Range{0, data.columns()}), packed);
+  Panel<T> panel(data, kernels, stride, sums, sums_stride, outputs);
   T gone_by = quantum / 2;
   for (const Shard& shard : shards) {
     const std::size_t rows = shard.rows.size();
@@ -131,8 +131,8 @@ void add_sampled_gram(const Dataset& data, const Kernels<T>& kernels, std::span<
 }
 
 template void add_sampled_gram(const Dataset&, const Kernels<float>&, std::span<const Shard>, const float*,
-                               float, double*, std::optional<Range>, bool);
+                               float, double*, std::size_t, Range);
 template void add_sampled_gram(const Dataset&, const Kernels<double>&, std::span<const Shard>, const double*,
-                               double, double*, std::optional<Range>, bool);
+                               double, double*, std::size_t, Range);
 
 }  // namespace lgpu::cpu

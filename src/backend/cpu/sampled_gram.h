@@ -3,7 +3,6 @@
 // X'WX of a dataset without cold columns, from all rows or a sample.
 
 #include <cstddef>
-#include <optional>
 #include <span>
 
 #include "data/dataset.h"
@@ -24,11 +23,10 @@ double gram_cycles_per_row(const Dataset& data);
 
 // Adds to the lower triangle of `sums`. The sample takes one row for each `quantum` of weight that goes by,
 // and gives it that weight. A row with more than that is always taken, at its own weight.
-// For dense data, `outputs` may name the only rows of `sums` to fill, from a multiple of kGramBand.
-// The rows are gram_stride() apart, unless they are `packed`.
+// `outputs` are the rows of `sums` to fill: all, or for dense data some, from a multiple of kGramBand.
+// The `sums_stride` is gram_stride() or kPacked.
 template <class T>
 void add_sampled_gram(const Dataset& data, const Kernels<T>& kernels, std::span<const Shard> shards,
-                      const T* weights, T quantum, double* sums, std::optional<Range> outputs = std::nullopt,
-                      bool packed = false);
+                      const T* weights, T quantum, double* sums, std::size_t sums_stride, Range outputs);
 
 }  // namespace lgpu::cpu

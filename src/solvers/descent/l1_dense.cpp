@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "core/first_touch.h"
 #include "solvers/descent/column_kernels.h"
 #include "solvers/descent/dense_step.h"
 #include "solvers/descent/l1_model.h"
@@ -32,12 +33,7 @@ class DenseColumns final : public L1Matrix {
         values_(length * source.columns()),
         bytes_(values_.size()) {
     const auto parts = static_cast<std::size_t>(threads);
-    // Every thread is about to write to every page, and they would wait for each other's faults.
-    parallel_for(threads, parts, [&](std::size_t part) {
-      constexpr std::size_t kPage = 4096 / sizeof(T);
-      const Range range = even_part(values_.size(), parts, part);
-      for (std::size_t e = range.first; e < range.last; e += kPage) values_[e] = 0;
-    });
+    spread_first_touch(values_.data(), values_.size(), length / parts, threads);
     parallel_for(threads, parts, [&](std::size_t part) {
       const Range units = even_part(divide_up(source.rows(), kUnit), parts, part);
       const Range rows{units.first * kUnit, std::min(units.last * kUnit, source.rows())};

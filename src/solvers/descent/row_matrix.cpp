@@ -26,7 +26,7 @@ void RowMatrix::add_products(std::span<const std::uint32_t> picks, const double*
       add(picks[first + i], 1, &block[i * width], 1);
     }
     cpu::add_gram(cpu::kernels<double>(), {block.data(), count, width, width}, columns(), weights + first,
-                  gram);
+                  gram, width);
   }
 }
 

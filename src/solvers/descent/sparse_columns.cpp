@@ -72,12 +72,12 @@ class PackingGrid {
 // Else all threads would wait for each other's page faults.
 template <class T>
 void touch_pages(std::span<Buffer<T>> buffers, int threads) {
-  constexpr std::size_t kPage = 4096 / sizeof(T), kHugePage = 512 * kPage;
+  constexpr std::size_t kPage = 4096 / sizeof(T), kPiece = kHugePage / sizeof(T);
   if (threads == 1) return;
-  const std::size_t size = buffers[0].size(), pieces = divide_up(size, kHugePage);
+  const std::size_t size = buffers[0].size(), pieces = divide_up(size, kPiece);
   parallel_for(threads, buffers.size() * pieces, [&](std::size_t task) {
-    const std::size_t first = task % pieces * kHugePage;
-    for (std::size_t i = first; i < std::min(size, first + kHugePage); i += kPage)
+    const std::size_t first = task % pieces * kPiece;
+    for (std::size_t i = first; i < std::min(size, first + kPiece); i += kPage)
       buffers[task / pieces][i] = {};
   });
 }

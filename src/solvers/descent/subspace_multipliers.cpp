@@ -5,18 +5,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <vector>
 
-#include "backend/cpu/add_up.h"
 #include "backend/cpu/basis.h"
-#include "backend/cpu/pass.h"
 #include "solvers/descent/dual_losses.h"
-#include "solvers/descent/kink_proof.h"
 #include "solvers/descent/rounded_kink.h"
-#include "solvers/gap_test.h"
-#include "solvers/newton/rounding.h"
-#include "solvers/newton/subspace_model.h"
+#include "solvers/descent/subspace_proof.h"
+#include "solvers/descent/subspace_state.h"
 
 namespace lgpu::descent {
 namespace {
@@ -25,62 +19,25 @@ namespace {
 constexpr int kStepsPerIteration = 8;
 constexpr int kMostSubspaceSteps = 400;
 
-// What a sweep over the rows or the columns adds up. Each names its own.
-struct Totals : std::array<double, 6> {
-  Totals& operator+=(const Totals& more) {
-    for (std::size_t i = 0; i < size(); ++i) (*this)[i] += more[i];
-    return *this;
-  }
-};
-
-// The objective, and what the dual variables b that its scores imply say of it.
-struct KinkPoint {
-  double objective = 0;
-  double of_rows = 0;           // the rows' share of the gap
-  double gradient_squares = 0;  // of w - X'b, outside the block
-  double block_squares = 0;     // and in it
-  double curvature = 0;         // of all rows
-  double dual_squares = 0;
-  std::size_t support = 0;
-};
-
-// Vectors of columns and of rows hold one output after another.
 template <class T, class RowLoss>
 class SubspaceMultipliers {
-  using Pass = cpu::Pass<T>;
-
  public:
   SubspaceMultipliers(const Dataset& x, const Task& task, double gap, bool exact_zeros)
-      : task_(task),
-        exact_zeros_(exact_zeros),
-        loss_(task),
-        job_{.data = &x, .labels = {}, .width = task.outputs, .threads = task.threads},
-        runner_(x.is_dense() ? cpu::make_dense_runner(job_, kernels_)
-                             : cpu::make_sparse_runner(job_, kernels_)),
-        test_(gap),
-        rounding_(x),
-        slots_(task.outputs),
-        row_stride_(round_up(x.rows, cpu::kAddUpUnit)),
-        row_length_(task.outputs * row_stride_),
-        length_(task.outputs * job_.vector_stride()),
-        by_column_((kBasisSize + 3) * length_),
-        by_row_((kBasisSize + 4) * row_length_) {
-    std::iota(slots_.begin(), slots_.end(), 0);
-  }
+      : state_(x, task, gap), proof_(state_, exact_zeros) {}
 
   Solution run() {
     Solution solution{.termination = iterate()};
-    solution.iterations = (steps_ + kStepsPerIteration - 1) / kStepsPerIteration;
-    solution.objective = point_.objective;
-    solution.lower_bound = test_.bound() - noise_;
-    solution.support = point_.support;
-    const std::size_t columns = job_.data->columns();
-    solution.weights = Buffer<double>(outputs() * columns);
-    sweep(columns, [&](Range own) {
-      for (std::size_t c = 0; c < outputs(); ++c)
-        std::copy_n(weights() + c * job_.vector_stride() + own.first, own.size(),
+    solution.iterations = (state_.steps + kStepsPerIteration - 1) / kStepsPerIteration;
+    solution.objective = state_.point.objective;
+    solution.lower_bound = state_.test.bound() - proof_.noise();
+    solution.support = state_.point.support;
+    const std::size_t columns = state_.job.data->columns();
+    solution.weights = Buffer<double>(state_.outputs() * columns);
+    state_.sweep(columns, [&](Range own) {
+      for (std::size_t c = 0; c < state_.outputs(); ++c)
+        std::copy_n(state_.weights() + c * state_.job.vector_stride() + own.first, own.size(),
                     solution.weights.data() + c * columns + own.first);
-      return Totals{};
+      return SweepTotals{};
     });
     return solution;
   }
@@ -91,319 +48,73 @@ class SubspaceMultipliers {
     constexpr double kNarrowing = 0.7;
     start();
     bool only_block = false;
-    for (int steps_here = 1;; ++steps_here, ++steps_) {
-      if (!std::isfinite(point_.objective + point_.gradient_squares)) return Termination::kCrawling;
-      const bool is_close = steps_ > 0 && is_worth_proving();
+    for (int steps_here = 1;; ++steps_here, ++state_.steps) {
+      if (!std::isfinite(state_.point.objective + state_.point.gradient_squares))
+        return Termination::kCrawling;
+      const bool is_close = state_.steps > 0 && proof_.is_worth_proving();
       // The proof charges far more for a gradient in the block, so a step in the block alone comes first.
-      only_block = is_close && task_.block != nullptr && !only_block;
+      only_block = is_close && state_.task.block != nullptr && !only_block;
       if (is_close && !only_block) {
-        if (is_solved(/*may_go_on=*/true)) return Termination::kConverged;
-        if (4 * noise_ > test_.allowed_gap(point_.objective)) return Termination::kCrawling;
+        if (proof_.is_solved(/*may_go_on=*/true)) return Termination::kConverged;
+        if (4 * proof_.noise() > state_.test.allowed_gap(state_.point.objective))
+          return Termination::kCrawling;
       }
-      task_.on_progress(share_done(1, expected_gap() / point_.objective, test_.tolerance()));
-      if (steps_ == kMostSubspaceSteps || steps_ / kStepsPerIteration >= task_.most_iterations) {
-        if (is_solved(/*may_go_on=*/false)) return Termination::kConverged;
-        return steps_ == kMostSubspaceSteps ? Termination::kCrawling : Termination::kOutOfIterations;
+      state_.task.on_progress(
+          share_done(1, proof_.expected_gap() / state_.point.objective, state_.test.tolerance()));
+      if (state_.steps == kMostSubspaceSteps ||
+          state_.steps / kStepsPerIteration >= state_.task.most_iterations) {
+        if (proof_.is_solved(/*may_go_on=*/false)) return Termination::kConverged;
+        return state_.steps == kMostSubspaceSteps ? Termination::kCrawling : Termination::kOutOfIterations;
       }
       const double length = take_step(only_block);
       // Once the rows' share of the gap is small enough, all that is left is to bring the gradient down.
       const bool moves_centre =
           !only_block &&
-          point_.of_rows > std::max(point_.gradient_squares, test_.allowed_gap(point_.objective)) / 2;
-      const double old_width = width_;
+          state_.point.of_rows >
+              std::max(state_.point.gradient_squares, state_.test.allowed_gap(state_.point.objective)) / 2;
+      const double old_width = state_.width;
       if (moves_centre && std::exchange(steps_here, 0) <= kEasySteps)
-        width_ = std::max(kNarrowing * width_, least_width_);
-      evaluate(length, moves_centre ? old_width : 0);
+        state_.width = std::max(kNarrowing * state_.width, least_width_);
+      state_.evaluate(length, moves_centre ? old_width : 0);
     }
-  }
-
-  // With a block, only the proof can tell the gap.
-  double expected_gap() const {
-    const double gap = test_.gap(point_.objective);
-    return task_.block != nullptr ? std::min(gap, point_.of_rows + point_.gradient_squares / 2) : gap;
-  }
-
-  // Where exact zeros would cost the proof, further steps may make room for them.
-  bool is_solved(bool may_go_on) {
-    constexpr int kStepsBetweenTries = 4;
-    if (!prove()) return false;
-    if (!exact_zeros_ || clear_unsupported_columns()) return true;
-    next_proof_ = steps_ + kStepsBetweenTries;
-    return !may_go_on;
-  }
-
-  bool is_worth_proving() const {
-    return steps_ >= next_proof_ && expected_gap() + noise_ <= test_.allowed_gap(point_.objective);
-  }
-
-  std::size_t outputs() const { return loss_.outputs(); }
-  // The basis comes first in both arrays.
-  T* direction(std::size_t place) { return &by_column_[place * length_]; }
-  T* weights() { return direction(kBasisSize); }
-  T* gradient() { return direction(kBasisSize + 1); }
-  T* scales() { return direction(kBasisSize + 2); }  // the inverse of the preconditioner, for any output
-  T* changes(std::size_t place) { return &by_row_[place * row_length_]; }
-  T* scores() { return changes(kBasisSize); }
-  T* centre() { return changes(kBasisSize + 1); }
-  T* duals() { return changes(kBasisSize + 2); }
-  T* curvatures() { return changes(kBasisSize + 3); }
-  // Between steps, the place that the next one takes is scratch.
-  T* spare_by_column() { return direction(BasisPlaces::plain(steps_).newest); }
-  T* spare_by_row() { return changes(BasisPlaces::plain(steps_).newest); }
-
-  // Calls visit(place in the block, place among the weights).
-  template <class Visit>
-  void for_each_in_block(const Visit& visit) const {
-    for (std::size_t a = 0; task_.block != nullptr && a < task_.block->size(); ++a) {
-      for (std::size_t c = 0; c < outputs(); ++c)
-        visit(a, c * job_.vector_stride() + task_.block->columns[a].number);
-    }
-  }
-
-  template <class Part>
-  auto sweep(std::size_t count, const Part& part) {
-    decltype(part(Range{})) total{};
-    cpu::add_up(
-        job_.threads, std::span(slots_).first(1), count, [&](std::size_t, Range own) { return part(own); },
-        [&](std::size_t, const auto& sum) { total = sum; });
-    return total;
-  }
-
-  // Calls visit(row, its example, scratch for three numbers by output, totals) for the rows that are present.
-  template <class Visit>
-  Totals sweep_rows(const Visit& visit) {
-    return sweep(job_.data->rows, [&](Range own) {
-      std::conditional_t<RowLoss::kCoupled, std::vector<double>, std::array<double, 3>> scratch{};
-      if constexpr (RowLoss::kCoupled) scratch.resize(3 * outputs());
-      Totals totals{};
-      for (std::size_t row = own.first; row < own.last; ++row) {
-        if (task_.examples[row].cost != 0) visit(row, task_.examples[row], scratch.data(), totals);
-      }
-      return totals;
-    });
-  }
-
-  // out = X in
-  void multiply(const T* in, T* out, std::size_t outputs) {
-    const auto keep = [&](std::size_t, std::size_t c, Range rows, T* products) {
-      std::copy_n(products, rows.size(), out + c * row_stride_ + rows.first);
-    };
-    runner_->run({.slots = std::span(slots_).first(outputs), .in = in, .transform = keep});
-  }
-
-  // out = X' in
-  void accumulate(const T* in, T* out) {
-    const auto give = [&](std::size_t, std::size_t c, Range rows, T* multipliers) {
-      std::copy_n(in + c * row_stride_ + rows.first, rows.size(), multipliers);
-    };
-    runner_->run({.slots = slots_, .transform = give, .out = out, .accumulation = Pass::kPrecise});
-  }
-
-  // Of X'HX, where weight(row) is H.
-  template <class Weight>
-  void find_diagonal(const Weight& weight, T* out) {
-    const auto give = [&](std::size_t, std::size_t, Range rows, T* multipliers) {
-      for (std::size_t row = rows.first; row < rows.last; ++row) *multipliers++ = static_cast<T>(weight(row));
-    };
-    runner_->run(
-        {.slots = std::span(slots_).first(1), .transform = give, .out = out, .accumulation = Pass::kSquares});
   }
 
   void start() {
-    const Totals at_zero =
-        sweep_rows([&](std::size_t, const Example& example, const double* zeros, Totals& totals) {
-          totals[0] += loss_.loss(example, zeros);
+    const SweepTotals at_zero =
+        state_.sweep_rows([&](std::size_t, const Example& example, const double* zeros, SweepTotals& totals) {
+          totals[0] += state_.loss.loss(example, zeros);
           totals[1] += example.cost;
         });
-    all_costs_ = at_zero[1];
+    state_.all_costs = at_zero[1];
     const double light_squares =
-        task_.block != nullptr ? task_.block->other_squares : job_.data->sum_of_squares;
-    const KinkWidths widths = first_widths(at_zero[0], all_costs_, light_squares, job_.data->rows);
-    width_ = widths.first;
+        state_.task.block != nullptr ? state_.task.block->other_squares : state_.job.data->sum_of_squares;
+    const KinkWidths widths =
+        first_widths(at_zero[0], state_.all_costs, light_squares, state_.job.data->rows);
+    state_.width = widths.first;
     least_width_ = widths.least;
-    evaluate(0, 0);
-  }
-
-  // Sets `b` to the dual variables that these scores imply. `held` is scratch.
-  void imply(std::size_t row, const Example& example, const double* s, double width, double* held,
-             double* b) {
-    for (std::size_t c = 0; c < outputs(); ++c) held[c] = centre()[c * row_stride_ + row];
-    loss_.step(example, s, held, width / example.cost, b);
-  }
-
-  // Goes `length` along the step. With a `centre_width`, the centre moves to what that width implies there.
-  void evaluate(double length, double centre_width) {
-    const T* const change = changes(BasisPlaces::plain(steps_).newest);
-    const double sharpness = 1 / width_;
-    const auto [loss, dual_term, overlap, curvature, dual_squares, support] = std::array<double, 6>(
-        sweep_rows([&](std::size_t row, const Example& example, double* s, Totals& totals) {
-          double *held = s + outputs(), *b = held + outputs();
-          for (std::size_t c = 0, at = row; c < outputs(); ++c, at += row_stride_)
-            s[c] = scores()[at] += static_cast<T>(length) * change[at];
-          if (centre_width > 0) {
-            imply(row, example, s, centre_width, held, b);
-            for (std::size_t c = 0; c < outputs(); ++c)
-              centre()[c * row_stride_ + row] = static_cast<T>(b[c]);
-          }
-          imply(row, example, s, width_, held, b);
-          totals[0] += loss_.loss(example, s);
-          totals[1] += loss_.dual_term(example, b);
-          for (std::size_t c = 0, at = row; c < outputs(); ++c, at += row_stride_) {
-            duals()[at] = static_cast<T>(b[c]);
-            totals[2] += b[c] * s[c];
-            totals[3] += curvatures()[at] =
-                static_cast<T>(example.cost * sharpness * loss_.is_free(example, b, c));
-            totals[4] += b[c] * b[c];
-            totals[5] += b[c] != 0;
-          }
-        }));
-    accumulate(duals(), gradient());
-    // The block's sums would drown the others, so they stay out of the sweep.
-    const T* const step = direction(BasisPlaces::plain(steps_).newest);
-    std::vector<std::pair<std::size_t, double>> in_block;
-    for_each_in_block([&](std::size_t, std::size_t j) {
-      in_block.emplace_back(j, std::exchange(gradient()[j], static_cast<T>(weights()[j] + length * step[j])));
-    });
-    Totals squares = sweep(length_, [&](Range own) {
-      T *const w = weights(), *const g = gradient();
-      const auto along = static_cast<T>(length);
-      double of_weights = 0, of_sums = 0, of_gradient = 0;
-#pragma omp simd reduction(+ : of_weights, of_sums, of_gradient)
-      for (std::size_t j = own.first; j < own.last; ++j) {
-        const double weight = w[j] += along * step[j], sum = g[j];
-        g[j] = static_cast<T>(weight - sum);
-        of_weights += weight * weight;
-        of_sums += sum * sum;
-        of_gradient += (weight - sum) * (weight - sum);
-      }
-      return Totals{{of_weights, of_sums, of_gradient}};
-    });
-    for (const auto& [j, sum] : in_block) {
-      gradient()[j] = static_cast<T>(weights()[j] - sum);
-      squares[1] += sum * sum;
-      squares[3] += double{gradient()[j]} * gradient()[j];
-    }
-    point_ = {.objective = loss + squares[0] / 2,
-              .of_rows = std::max(loss - dual_term + overlap, 0.0),
-              .gradient_squares = squares[2],
-              .block_squares = squares[3],
-              .curvature = curvature,
-              .dual_squares = dual_squares,
-              .support = static_cast<std::size_t>(support)};
-    // This bound holds however far the scores have drifted from X w.
-    test_.raise_bound(dual_term - std::pow(std::sqrt(squares[1]) + measure_noise(0).residual, 2) / 2);
-  }
-
-  // `weighted_squares` is the sum of cost * (value * weight)^2 over all entries.
-  RoundingModel::Noise measure_noise(double weighted_squares) const {
-    ProblemState state;
-    // A row's loss is no steeper than its cost, in each of at most two scores.
-    state.trial = {.loss = all_costs_ * (RowLoss::kCoupled ? 2 : 0.5),
-                   .slope_squares = point_.dual_squares,
-                   .objective = point_.objective,
-                   .weighted_squares = weighted_squares};
-    return rounding_.noise(state, job_.data->sum_of_squares, 0);
-  }
-
-  // Judges the weights by scores that are fresh.
-  bool prove() {
-    multiply(weights(), scores(), outputs());
-    evaluate(0, 0);
-    find_diagonal([&](std::size_t row) { return task_.examples[row].cost; }, scales());
-    curvature_of_scales_ = 0;
-    const RoundingModel::Noise noise = measure_noise(sweep(job_.data->columns(), [&](Range own) {
-      double sum = 0;
-      for (std::size_t c = 0; c < outputs(); ++c) {
-        const T* const w = weights() + c * job_.vector_stride();
-        for (std::size_t j = own.first; j < own.last; ++j) sum += double{scales()[j]} * w[j] * w[j];
-      }
-      return sum;
-    }));
-    noise_ = noise.objective;
-    for_each_in_block([&](std::size_t a, std::size_t j) {
-      noise_ += all_costs_ * task_.block->score_error(a, weights()[j]);
-    });
-    const double residual = std::sqrt(point_.gradient_squares + point_.block_squares) + noise.residual;
-    test_.raise_bound(point_.objective - point_.of_rows - 2 * noise_ - residual * residual / 2);
-    if constexpr (std::is_same_v<T, double>) {
-      if (task_.block != nullptr && !test_.is_met(point_.objective, noise_)) raise_bound_with_block();
-    }
-    return test_.is_met(point_.objective, noise_);
-  }
-
-  void raise_bound_with_block() {
-    next_proof_ = steps_ + 1;
-    const auto times_room = [&](std::size_t column, std::span<const double> along, std::span<double> out) {
-      ++next_proof_;  // so the proofs that fail take no longer than the steps
-      task_.on_progress(0);
-      multiply_by_room(column, along, out.data());
-    };
-    const KinkBlockPoint point{
-        task_,          {job_.vector_stride(), outputs()}, {weights(), length_},      {gradient(), length_},
-        point_.of_rows, std::sqrt(point_.dual_squares),    rounding_.product_error(), times_room};
-    test_.raise_bound(point_.objective - 2 * noise_ - gap_with_block(point, kInfinity));
-  }
-
-  // KinkBlockPoint::multiply
-  void multiply_by_room(std::size_t column, std::span<const double> along, T* out) {
-    T *const unit = spare_by_column(), *const by_row = spare_by_row();
-    for_each_index(job_.data->columns(), job_.threads, [&](std::size_t j) { unit[j] = j == column ? 1 : 0; });
-    multiply(unit, by_row, 1);
-    sweep(job_.data->rows, [&](Range own) {
-      std::vector<double> b(outputs()), change(outputs());
-      for (std::size_t row = own.first; row < own.last; ++row) {
-        for (std::size_t c = 0; c < outputs(); ++c) {
-          b[c] = duals()[c * row_stride_ + row];
-          change[c] = by_row[row] * along[c];
-        }
-        const bool has_room = loss_.has_room(task_.examples[row], b.data());
-        if (has_room) loss_.apply_room(task_.examples[row], b.data(), change.data());
-        for (std::size_t c = 0; c < outputs(); ++c) by_row[c * row_stride_ + row] = has_room ? change[c] : 0;
-      }
-      return 0;
-    });
-    accumulate(by_row, out);
-  }
-
-  // For one output. Returns false, and leaves the weights alone, if it would undo the proof.
-  bool clear_unsupported_columns() {
-    T *const cleared = spare_by_column(), *const its_scores = spare_by_row();
-    const std::size_t columns = job_.data->columns();
-    find_diagonal([&](std::size_t row) { return duals()[row] != 0; }, cleared);
-    const double squares = sum_by_index(columns, job_.threads, [&](std::size_t j) {
-      const double weight = cleared[j] = cleared[j] != 0 ? weights()[j] : 0;
-      return weight * weight;
-    });
-    multiply(cleared, its_scores, 1);
-    const double objective =
-        squares / 2 + sweep_rows([&](std::size_t row, const Example& example, double* s, Totals& totals) {
-          *s = its_scores[row];
-          totals[0] += loss_.loss(example, s);
-        })[0];
-    if (!test_.is_met(objective, noise_)) return false;
-    for_each_index(columns, job_.threads, [&](std::size_t j) { weights()[j] = cleared[j]; });
-    point_.objective = objective;
-    return true;
+    state_.evaluate(0, 0);
   }
 
   // All outputs share one diagonal, so that each column's weights keep their sum of 0.
   void renew_scales() {
-    if (point_.curvature < 2 * curvature_of_scales_ && 2 * point_.curvature > curvature_of_scales_) return;
-    curvature_of_scales_ = point_.curvature;
+    if (state_.point.curvature < 2 * state_.curvature_of_scales &&
+        2 * state_.point.curvature > state_.curvature_of_scales)
+      return;
+    state_.curvature_of_scales = state_.point.curvature;
     const auto mean_curvature = [&](std::size_t row) {
       T sum = 0, most = 0;
-      for (std::size_t at = row; at < row_length_; at += row_stride_) {
-        sum += curvatures()[at];
-        most = std::max(most, curvatures()[at]);
+      for (std::size_t at = row; at < state_.row_length; at += state_.row_stride) {
+        sum += state_.curvatures()[at];
+        most = std::max(most, state_.curvatures()[at]);
       }
-      return RowLoss::kCoupled ? (sum - most) / static_cast<T>(outputs()) : sum;
+      return RowLoss::kCoupled ? (sum - most) / static_cast<T>(state_.outputs()) : sum;
     };
-    find_diagonal(mean_curvature, scales());
-    const std::size_t columns = job_.data->columns(), sampling = columns / 4096 + 1;
+    state_.find_diagonal(mean_curvature, state_.scales());
+    const std::size_t columns = state_.job.data->columns(), sampling = columns / 4096 + 1;
     DiagonalFloor sample;
-    for (std::size_t j = 0; j < columns; j += sampling) sample.add(scales()[j]);
-    sweep(columns, [&, floor = static_cast<T>(sample.floor())](Range own) {
-      for (T& scale : std::span(scales() + own.first, own.size())) scale = 1 / (scale + floor);
+    for (std::size_t j = 0; j < columns; j += sampling) sample.add(state_.scales()[j]);
+    state_.sweep(columns, [&, floor = static_cast<T>(sample.floor())](Range own) {
+      for (T& scale : std::span(state_.scales() + own.first, own.size())) scale = 1 / (scale + floor);
       return 0;
     });
   }
@@ -414,10 +125,10 @@ class SubspaceMultipliers {
     for (std::size_t row = rows.first; row < rows.last; ++row) {
       Coefficients pulls;
       double total = 0;
-      for (std::size_t at = row; at < row_length_; at += row_stride_) {
-        if (curvatures()[at] == 0) continue;
-        total += curvatures()[at];
-        for (std::size_t a = 0; a < count; ++a) pulls[a] += curvatures()[at] * changes(a)[at];
+      for (std::size_t at = row; at < state_.row_length; at += state_.row_stride) {
+        if (state_.curvatures()[at] == 0) continue;
+        total += state_.curvatures()[at];
+        for (std::size_t a = 0; a < count; ++a) pulls[a] += state_.curvatures()[at] * state_.changes(a)[at];
       }
       for (std::size_t a = 0; a < count && total > 0; ++a) {
         for (std::size_t b = 0; b < count; ++b) found.of[a][b] -= pulls[a] * pulls[b] / total;
@@ -429,71 +140,64 @@ class SubspaceMultipliers {
   // Leaves the step in the newest place of the basis, and returns how far to go along it.
   double take_step(bool only_block) {
     constexpr double kLeastShare = std::is_same_v<T, float> ? 1e-4 : 1e-10;
-    const BasisPlaces places = BasisPlaces::plain(steps_);
+    const BasisPlaces places = BasisPlaces::plain(state_.steps);
     const std::size_t count = places.count, newest = places.newest;
     renew_scales();
-    sweep(job_.data->columns(), [&](Range own) {
-      for (std::size_t first = 0; first < length_; first += job_.vector_stride()) {
-        const T *const g = gradient() + first, *const scale = scales();
-        T* const to = direction(newest) + first;
+    state_.sweep(state_.job.data->columns(), [&](Range own) {
+      for (std::size_t first = 0; first < state_.column_length; first += state_.job.vector_stride()) {
+        const T *const g = state_.gradient() + first, *const scale = state_.scales();
+        T* const to = state_.direction(newest) + first;
         for (std::size_t j = own.first; j < own.last; ++j) to[j] = only_block ? 0 : g[j] * scale[j];
       }
       return 0;
     });
-    for_each_in_block([&](std::size_t, std::size_t j) {
-      if (only_block) direction(newest)[j] = gradient()[j] * scales()[j % job_.vector_stride()];
+    state_.for_each_in_block([&](std::size_t, std::size_t j) {
+      if (only_block)
+        state_.direction(newest)[j] = state_.gradient()[j] * state_.scales()[j % state_.job.vector_stride()];
     });
-    multiply(direction(newest), changes(newest), outputs());
+    state_.multiply(state_.direction(newest), state_.changes(newest), state_.outputs());
 
-    const cpu::Rows<T> directions{direction(0), count, length_, length_};
-    const cpu::Rows<T> basis{changes(0), count, row_length_, row_length_};
+    const cpu::Rows<T> directions{state_.direction(0), count, state_.column_length, state_.column_length};
+    const cpu::Rows<T> basis{state_.changes(0), count, state_.row_length, state_.row_length};
     const std::uint32_t others[] = {static_cast<std::uint32_t>(newest), kBasisSize, kBasisSize + 1};
-    const InnerProducts by_column = sweep(length_, [&](Range own) {
-      return cpu::inner_products<T>(kernels_, {direction(0), std::size(others), length_, length_, others},
-                                    directions, own);
+    const InnerProducts by_column = state_.sweep(state_.column_length, [&](Range own) {
+      return cpu::inner_products<T>(
+          state_.kernels,
+          {state_.direction(0), std::size(others), state_.column_length, state_.column_length, others},
+          directions, own);
     });
-    InnerProducts hessian = sweep(
-        row_length_, [&](Range own) { return cpu::weighted_products(kernels_, basis, curvatures(), own); });
+    InnerProducts hessian = state_.sweep(state_.row_length, [&](Range own) {
+      return cpu::weighted_products(state_.kernels, basis, state_.curvatures(), own);
+    });
     if constexpr (RowLoss::kCoupled)
-      hessian += sweep(job_.data->rows, [&](Range own) { return measure_coupling(count, own); });
+      hessian += state_.sweep(state_.job.data->rows, [&](Range own) { return measure_coupling(count, own); });
     const SubspaceModel::Step step = model_.minimise(places, by_column, hessian, kLeastShare);
-    sweep(length_,
-          [&](Range own) { return cpu::combine(directions, step.coefficients, own, direction(newest)), 0; });
-    sweep(row_length_,
-          [&](Range own) { return cpu::combine(basis, step.coefficients, own, changes(newest)), 0; });
+    state_.sweep(state_.column_length, [&](Range own) {
+      return cpu::combine(directions, step.coefficients, own, state_.direction(newest)), 0;
+    });
+    state_.sweep(state_.row_length, [&](Range own) {
+      return cpu::combine(basis, step.coefficients, own, state_.changes(newest)), 0;
+    });
     if (!(step.predicted_decrease > 0)) return 0;
 
-    const T* const change = changes(newest);
+    const T* const change = state_.changes(newest);
     return find_flat_length(-2 * step.predicted_decrease, [&](double length) {
       return step.ws + length * step.ss -
-             sweep_rows([&](std::size_t row, const Example& example, double* s, Totals& totals) {
-               double *held = s + outputs(), *b = held + outputs();
-               for (std::size_t c = 0, at = row; c < outputs(); ++c, at += row_stride_)
-                 s[c] = scores()[at] + length * change[at];
-               imply(row, example, s, width_, held, b);
-               for (std::size_t c = 0; c < outputs(); ++c) totals[0] += b[c] * change[c * row_stride_ + row];
+             state_.sweep_rows([&](std::size_t row, const Example& example, double* s, SweepTotals& totals) {
+               double *held = s + state_.outputs(), *b = held + state_.outputs();
+               for (std::size_t c = 0, at = row; c < state_.outputs(); ++c, at += state_.row_stride)
+                 s[c] = state_.scores()[at] + length * change[at];
+               state_.imply(row, example, s, state_.width, held, b);
+               for (std::size_t c = 0; c < state_.outputs(); ++c)
+                 totals[0] += b[c] * change[c * state_.row_stride + row];
              })[0];
     });
   }
 
-  const Task& task_;
-  const bool exact_zeros_;
-  const RowLoss loss_;
-  const cpu::Kernels<T>& kernels_ = cpu::kernels<T>();
-  const Job job_;
-  const std::unique_ptr<cpu::PassRunner<T>> runner_;
-  GapTest test_;
-  const RoundingModel rounding_;
-  std::vector<std::size_t> slots_;  // the outputs
-  const std::size_t row_stride_, row_length_, length_;
-  Buffer<T> by_column_, by_row_;
+  SubspaceState<T, RowLoss> state_;
+  SubspaceProof<T, RowLoss> proof_;
   SubspaceModel model_;
-  KinkPoint point_;
-  int steps_ = 0;
-  int next_proof_ = 0;  // the first step at which it may be tried
-  double all_costs_ = 0, width_ = 0, least_width_ = 0;
-  double curvature_of_scales_ = 0;
-  double noise_ = 0;  // in the objective, as of the last proof
+  double least_width_ = 0;
 };
 
 template <class RowLoss>

@@ -66,7 +66,7 @@ SoftmaxBlockSums add_up_block(RowGroups<T>& groups, std::span<const T* const> co
                            (first + g) * kGroupRows, &panel[g * kGroupRows * stride], sums);
       }
       add_gram<T>(kernels<T>(), {panel.data(), count * kGroupRows, stride, stride}, size, nullptr,
-                  sums.couplings.data());
+                  sums.couplings.data(), stride);
     }
   });
   for (const SoftmaxBlockSums& part : std::span(parts).subspan(1)) parts.front().add(part);

@@ -168,7 +168,7 @@ class CpuSoftmaxRows final : public SoftmaxRows {
       const Range share = even_part(data.shards.size(), parts, part);
       add_sampled_gram(data, kernels<T>(), std::span(data.shards).subspan(share.first, share.size()),
                        row_curvatures_.data(), static_cast<T>(quantum),
-                       part > 0 ? &others[(part - 1) * area] : sums.data(),
+                       part > 0 ? &others[(part - 1) * area] : sums.data(), gram_stride(data),
                        band_of_triangle(columns, bands, task % bands));
     });
     const std::size_t adders = parts > 1 ? threads_for(others.size(), 1 << 15, job_.threads) : 0;
