@@ -149,7 +149,8 @@ def main():
                 print(f"case {seed}, {case}: {outcome}", flush=True)
             if args.keep:
                 write_exactly(args.keep / f"case-{seed}.svm", case.x, case.y)
-            tally.update(faults=bool(verdict.fault), proven=verdict.proven, seconds=verdict.seconds)
+            tally.update(faults=int(bool(verdict.fault)), proven=int(verdict.proven))
+            tally["seconds"] += verdict.seconds
     print(f"{tally['faults']} faults in {len(seeds)} cases, which took {tally['seconds']:.0f} s to train")
     print(f"{tally['proven']} ({tally['proven'] / len(seeds):.2%}) ended proven, with no warning")
     return 1 if tally["faults"] or tally["proven"] < 0.995 * len(seeds) else 0
