@@ -38,9 +38,11 @@ target_link_libraries(mf-predict PRIVATE lgpu_cli lgpu_factor_files)
 add_executable(svm-scale cli/scale/svm_scale.cpp)
 target_link_libraries(svm-scale PRIVATE lgpu_cli lgpu_scale)
 
+add_library(lgpu_parameter_file STATIC cli/rescore/parameter_file.cpp)
+target_link_libraries(lgpu_parameter_file PUBLIC lgpu_cli)
 add_executable(rescore cli/rescore/command.cpp cli/rescore/html_report.cpp cli/rescore/options.cpp
-                       cli/rescore/parameter_file.cpp cli/rescore/rescore.cpp cli/rescore/summary.cpp)
-target_link_libraries(rescore PRIVATE lgpu_run_report lgpu_rescore)
+                       cli/rescore/rescore.cpp cli/rescore/summary.cpp)
+target_link_libraries(rescore PRIVATE lgpu_parameter_file lgpu_run_report lgpu_rescore)
 set_target_properties(rescore PROPERTIES UNITY_BUILD ON)
 
 if(TARGET lgpu_mpi)

@@ -1,5 +1,6 @@
 add_executable(fuzz_readers fuzz_readers.cpp)
-target_link_libraries(fuzz_readers PRIVATE lgpu_factor_files lgpu_kernel_files lgpu_rescore lgpu_scale)
+target_link_libraries(fuzz_readers PRIVATE lgpu_factor_files lgpu_kernel_files lgpu_parameter_file lgpu_rescore
+                                           lgpu_scale)
 set_target_properties(fuzz_readers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 if(LIBLINEAR_GPU_FUZZ)  # see ./dev fuzz
   target_compile_definitions(fuzz_readers PRIVATE WITH_LIBFUZZER)

@@ -10,6 +10,7 @@
 #include <map>
 #include <numeric>
 
+#include "cli/rescore/parameter_file.h"
 #include "core/error.h"
 #include "factor/model.h"
 #include "factor/rating_file.h"
@@ -125,6 +126,12 @@ void try_pin(const std::string& path) {
   }
 }
 
+void try_parameters(const std::string& path) {
+  cli::read_parameter_file(path, [](cli::Words words) {
+    promise(!words.empty() && words[0][0] == '-', "a line begins with an option");
+  });
+}
+
 void try_weights(const std::string& path) {
   InputFile file(path, "weight");
   for (const double weight : read_row_weights(file))
@@ -166,6 +173,7 @@ bool try_file(const std::string& path) {
       {"multilabel-model", try_multilabel_model},
       {"model", try_model},
       {"pin", try_pin},
+      {"parameters", try_parameters},
       {"weights", try_weights},
       {"ranges", try_ranges},
       {"fasta", try_fasta},
