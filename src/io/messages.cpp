@@ -7,6 +7,10 @@
 
 namespace lgpu {
 
+Error fault_at(const RowError& fault, const RowInFile& place) {
+  return Error(fmt::format("{}: {}", place.file, RowError(fault.pattern(), place.row, fault.value()).what()));
+}
+
 void throw_errno(std::string_view failure) {
   const int number = errno;
   throw FileError(fmt::format("{}: {}", failure, std::generic_category().message(number)), /*line=*/0,

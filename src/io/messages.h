@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/diagnostics.h"
 #include "core/error.h"
 
 namespace lgpu {
@@ -33,6 +34,9 @@ struct RowInFile {
   std::string file;
   std::size_t row = 0;
 };
+
+// The fault as the user should read it: after the file's name, and with the row's number in that file.
+Error fault_at(const RowError& fault, const RowInFile& place);
 
 // "`failure`: " and the system's words for errno.
 [[noreturn]] void throw_errno(std::string_view failure);

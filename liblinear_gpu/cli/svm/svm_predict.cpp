@@ -8,6 +8,7 @@
 #include "cli/common/output_paths.h"
 #include "cli/common/program.h"
 #include "cli/svm/row_batches.h"
+#include "io/messages.h"
 #include "io/numbers.h"
 #include "io/write_lines.h"
 #include "kernel/predict.h"
@@ -99,8 +100,7 @@ class FilePredictor {
     try {
       return kernel::predict(model_, rows, resources_, command_.detail);
     } catch (const RowError& fault) {
-      const RowError in_file(fault.pattern(), score_.rows() + fault.row());
-      throw Error(fmt::format("{}: {}", command_.line.files[0], in_file.what()));
+      throw fault_at(fault, {command_.line.files[0], score_.rows() + fault.row()});
     }
   }
 

@@ -101,8 +101,7 @@ void SvmTrainRun::run(std::span<const kernel::Row> rows, std::span<const double>
       results["cross_validation"] = cross_validate(rows, labels, resources);
     }
   } catch (const RowError& fault) {
-    const auto [file, row] = locate(fault.row());
-    throw Error(fmt::format("{}: {}", file, RowError(fault.pattern(), row, fault.value()).what()));
+    throw fault_at(fault, locate(fault.row()));
   }
   results["converged"] = report_.converged();
 

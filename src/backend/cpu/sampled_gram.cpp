@@ -23,16 +23,15 @@ double cost_by_pairs(double entries) { return entries * (entries + 8); }
 template <class T>
 class Panel {
  public:
-  Panel(const Dataset& data, const Kernels<T>& kernels, std::size_t stride, double* sums,
-        std::size_t sums_stride, Range outputs)
+  Panel(const Dataset& data, const Kernels<T>& kernels, double* sums, std::size_t sums_stride, Range outputs)
       : data_(data),
         kernels_(kernels),
-        stride_(stride),
+        stride_(gram_stride(data)),
         sums_(sums),
         sums_stride_(sums_stride),
         outputs_(outputs),
         starts_(row_starts(data.is_dense() ? 0 : data.columns(), sums_stride)),
-        values_(kPanelRows * stride + 1) {}
+        values_(kPanelRows * stride_ + 1) {}
 
   void add(const Shard& shard, std::size_t row, T weight) {
     if (!data_.is_dense() &&
@@ -109,7 +108,7 @@ template <class T>
 void add_sampled_gram(const Dataset& data, const Kernels<T>& kernels, std::span<const Shard> shards,
                       const T* weights, T quantum, double* sums, std::size_t sums_stride, Range outputs) {
   const std::size_t stride = gram_stride(data);
-  Panel<T> panel(data, kernels, stride, sums, sums_stride, outputs);
+  Panel<T> panel(data, kernels, sums, sums_stride, outputs);
   T gone_by = quantum / 2;
   for (const Shard& shard : shards) {
     const std::size_t rows = shard.rows.size();
