@@ -1,6 +1,7 @@
 #include "data/pack.h"
 
 #include <algorithm>
+#include <cmath>
 #include <exception>
 #include <numeric>
 #include <thread>
@@ -58,19 +59,24 @@ Survey survey(const RowSource& source) {
   constexpr std::size_t kRowsPerPlace = 4;
   const std::size_t rows = source.rows();
   const std::size_t places = std::clamp<std::size_t>(rows / 64, 1, 256);
-  Survey found;
-  std::size_t sampled = 0;
+  double entries = 0;
+  std::vector<double> row_squares;
+  row_squares.reserve(places * kRowsPerPlace);
   for (std::size_t place = 0; place < places; ++place) {
     Range range = even_part(rows, places, place);
     range.last = std::min(range.last, range.first + kRowsPerPlace);
-    sampled += range.size();
     source.scan(range, [&](const RowBlock& block) {
-      found.entries += block.starts[block.rows] - block.starts[0];
-      found.sum_of_squares += sum_of_squares(block);
+      entries += block.starts[block.rows] - block.starts[0];
+      for (std::size_t i = 0; i < block.rows; ++i)
+        row_squares.push_back(sum_of_squares({1, block.starts + i, block.columns, block.values}));
     });
   }
-  const double scale = static_cast<double>(rows) / static_cast<double>(std::max<std::size_t>(sampled, 1));
-  return {found.entries * scale, found.sum_of_squares * scale};
+  const double squares = std::accumulate(row_squares.begin(), row_squares.end(), 0.0);
+  const auto sampled = static_cast<double>(std::max<std::size_t>(row_squares.size(), 1));
+  double concentration = 0;  // of shares, which cannot overflow
+  for (const double own : row_squares) concentration += (own / squares) * (own / squares);
+  const double scale = static_cast<double>(rows) / sampled;
+  return {entries * scale, squares * scale, std::isnormal(squares) ? sampled * concentration : 1};
 }
 
 Packing::Packing(Dataset layout, int threads)

@@ -17,6 +17,8 @@ namespace lgpu {
 struct Survey {
   double entries = 0;
   double sum_of_squares = 0;
+  // The mean of the rows' |x|^4 over the squared mean of their |x|^2: 1 if all rows have the same norm.
+  double unevenness = 1;
 };
 
 Survey survey(const RowSource& source);

@@ -23,10 +23,12 @@ double stiffness_of(const DataShape& shape, const TrainOptions& options) {
 }
 
 // How many times as long as descent a method of whole passes takes on one thread, on data that suits descent.
-// This is a rough fit to text and one-hot data. Columns that many rows share slow descent down.
+// This is a rough fit to text and one-hot data. Columns that many rows share slow descent down. Rows of
+// uneven norms slow only the passes, as descent scales each row's step.
 double lead_of_descent(const DataShape& shape, const TrainOptions& options) {
   const bool shares_columns = shape.expected.entries > 4 * shape.columns;
-  return (shares_columns ? 0.7 : 2) * std::pow(std::max(stiffness_of(shape, options), 1.0), 0.25);
+  return (shares_columns ? 0.7 : 2) * std::pow(std::max(stiffness_of(shape, options), 1.0), 0.25) *
+         std::sqrt(shape.expected.unevenness);
 }
 
 // Descent gives each problem one thread.
@@ -101,7 +103,8 @@ bool passes_beat_descent(DataShape shape, const TrainOptions& options, std::size
     // Each try at the proof takes two passes for each heavy column and each direction among the outputs.
     constexpr std::size_t kMostAxes = 64;
     if (block->size() * (outputs - 1) > kMostAxes) return false;
-    shape.expected.sum_of_squares = block->other_squares;  // neither method is slowed by the block's
+    shape.expected = {shape.expected.entries,
+                      block->other_squares};  // neither method is slowed by the block's
   }
   const auto classes = static_cast<double>(outputs);
   // Few weights have a Hessian that can be factored, which does not mind the columns' scales.
@@ -130,10 +133,10 @@ bool gpu_beats_descent(const DataShape& shape, const TrainOptions& options, std:
   if (options.device != Device::kAuto || !is_smooth_dual(options.solver) || problems == 0) return false;
   const GpuShape x{shape.rows, shape.columns,
                    shape.is_dense() ? shape.rows * shape.columns : shape.expected.entries, shape.is_dense()};
-  const double stiffness = stiffness_of(shape, options);
+  const double condition = std::max(stiffness_of(shape, options), 1.0) * shape.expected.unevenness;
   const std::size_t solves = cold_solves(problems, calls);
   const double cpu = static_cast<double>(solves) * cpu_seconds(x, problems > 1, shape.threads) / 2;
-  const double gpu = gpu_seconds(x, solves, problems, shape.threads) * std::sqrt(std::max(stiffness, 1.0));
+  const double gpu = gpu_seconds(x, solves, problems, shape.threads) * std::sqrt(condition);
   return wants_gpu(options.device, options.gpus, {cpu, gpu});
 }
 

@@ -4,6 +4,7 @@
 
 #include "multilabel/disjoint_labels.h"
 #include "support/catch.h"
+#include "support/synthetic.h"
 
 namespace lgpu::test {
 namespace {
@@ -86,6 +87,41 @@ TEST_CASE("threads that descent would leave idle go to a method of whole passes"
   options.solver = Solver::kCrammerSinger;
   CHECK(passes_beat_descent(clicks(16), options, 1, 5));
   CHECK(!passes_beat_descent(clicks(64), options, 1, 500));  // for lack of memory
+}
+
+TEST_CASE("the survey tells how uneven the rows' norms are, at any scale") {
+  const auto unevenness = [](double usual, double every_fourth) {
+    Table table;
+    for (int row = 0; row < 1024; ++row) {
+      table.add(0, row % 4 == 0 ? every_fourth : usual);
+      table.end_row(1);
+    }
+    return survey_shape(table, 1).expected.unevenness;
+  };
+  for (const double scale : {1e-140, 1.0, 1e140}) {
+    CHECK(unevenness(scale, -scale) == Approx(1));
+    CHECK(unevenness(scale, 3 * scale) == Approx((3 + 81) / 4.0 / (3 * 3)));
+    CHECK(unevenness(0, scale) == Approx(4));
+  }
+  CHECK(unevenness(0, 0) == 1);
+  CHECK(unevenness(1, 1e200) == 1);
+}
+
+TEST_CASE("rows of very uneven norms keep descent for more threads") {
+  const auto text = [](double unevenness, int threads) {
+    return DataShape{{2e6, 1e5, unevenness}, 1e5, 1e5, threads};
+  };
+  TrainOptions options;
+  options.tolerance = 0.1;
+  options.device = Device::kAuto;
+  options.solver = Solver::kSquaredHingeDual;
+  CHECK(threads_favour_newton(text(1, 2), options, 1));
+  CHECK(!threads_favour_newton(text(60, 4), options, 1));
+  CHECK(threads_favour_newton(text(60, 16), options, 1));
+  CHECK(!gpu_beats_descent({{1e8, 1e6, 1000}, 1e6, 1e6, 16}, options, 1000, 1));
+  options.solver = Solver::kHingeDual;
+  CHECK(passes_beat_descent(text(1, 4), options, 1, 1));
+  CHECK(!passes_beat_descent(text(60, 4), options, 1, 1));
 }
 
 TEST_CASE("labels that are solved side by side take no more memory for more threads") {
