@@ -23,6 +23,9 @@ from bench.mpi_launch import MPI_TRAIN, mpirun
 
 TRAIN = paths.BUILD / "bin/train"
 SIMULATED_DEVICE = paths.BUILD / "tests/simulated/lib"
+SIMULATED = ("gpu", "mix")
+# After so long a case is taken to hang. The simulated device is about 35 times slower than the CPU.
+SECONDS, SIMULATED_SECONDS = 600, 3600
 
 
 @dataclass
@@ -33,7 +36,7 @@ class Verdict:
 
 
 def start_of_command(case, folder):
-    if case.placement in ("gpu", "mix"):
+    if case.placement in SIMULATED:
         # A program looks for the CUDA module in the lib/ beside its bin/.
         (folder / "bin").mkdir()
         (folder / "lib").symlink_to(SIMULATED_DEVICE)
@@ -105,7 +108,8 @@ def judge(case, keep_as=None):
         if keep_as:
             shutil.copy(folder / "data", keep_as)
         command = [*start_of_command(case, folder), "-q", *case.flags(), folder / "data", folder / "model"]
-        ended = subprocess.run(["timeout", "600", *map(str, command)], capture_output=True, text=True)
+        seconds = SIMULATED_SECONDS if case.placement in SIMULATED else SECONDS
+        ended = subprocess.run(map(str, ["timeout", seconds, *command]), capture_output=True, text=True)
         if ended.returncode != 0:
             verdict = Verdict(f"status {ended.returncode}: {ended.stderr.strip()}")
         else:
