@@ -246,17 +246,21 @@ class SparsePacking final : public Packing {
  public:
   SparsePacking(RowSource& source, Dataset layout, int threads)
       : Packing(std::move(layout), threads), source_(source), packers_(threads) {
-    // Memory is placed a huge page at a time, so each thread's shards need a stretch of their own.
-    const std::size_t shares = std::min(packers_.size(), data_.shards.size());
+    // Memory is placed a huge page at a time, so each thread's shards need a stretch of their own. But a
+    // stretch wastes about one such page, so threads with little data share one.
+    constexpr std::size_t kShortestStretch = 4 * kHugePage;
+    const std::size_t stretches =
+        std::min({packers_.size(), data_.shards.size(),
+                  divide_up(most_bytes<T>(data_, {0, data_.shards.size()}), kShortestStretch)});
     std::vector<std::size_t> starts{0};
-    for (std::size_t share = 0; share < shares; ++share) {
-      const Range own = even_part(data_.shards.size(), shares, share);
+    for (std::size_t stretch = 0; stretch < stretches; ++stretch) {
+      const Range own = even_part(data_.shards.size(), stretches, stretch);
       starts.push_back(starts.back() + most_bytes<T>(data_, own));
-      share_of_.resize(own.last, share);
+      stretch_of_.resize(own.last, stretch);
     }
     data_.storage = Buffer<std::byte>(starts.back());
-    for (std::size_t share = 0; share < shares; ++share)
-      arenas_.emplace_back(data_.storage.data() + starts[share]);
+    for (std::size_t stretch = 0; stretch < stretches; ++stretch)
+      arenas_.emplace_back(data_.storage.data() + starts[stretch]);
     for (const Shard& shard : data_.shards) capacity_ = std::max(capacity_, most_entries(shard));
     staging_ = Buffer<std::byte>(packers_.size() * ShardPacker<T>::staging_bytes(capacity_));
   }
@@ -268,7 +272,7 @@ class SparsePacking final : public Packing {
       std::byte* const own = staging_.data() + worker * ShardPacker<T>::staging_bytes(capacity_);
       packer = std::make_unique<ShardPacker<T>>(data_, Arena(own), capacity_);
     }
-    const double squares = packer->pack(source_, data_.shards[number], arenas_[share_of_[number]]);
+    const double squares = packer->pack(source_, data_.shards[number], arenas_[stretch_of_[number]]);
     source_.release(data_.shards[number].rows);
     return squares;
   }
@@ -279,9 +283,9 @@ class SparsePacking final : public Packing {
   }
 
   RowSource& source_;
-  std::vector<std::size_t> share_of_;  // by shard
-  std::deque<Arena> arenas_;           // by share
-  Buffer<std::byte> staging_;          // one block, which is quick to give back
+  std::vector<std::size_t> stretch_of_;  // by shard
+  std::deque<Arena> arenas_;             // by stretch
+  Buffer<std::byte> staging_;            // one block, which is quick to give back
   std::size_t capacity_ = 0;
   std::vector<std::unique_ptr<ShardPacker<T>>> packers_;  // by worker
 };
